@@ -24,9 +24,10 @@ bench: $(READY)
 experiments: $(READY)
 	$(BIN)/python -m experiments
 
-# For scripts/gpu.sh, on a machine that has no network.
+# For scripts/gpu.sh, on a machine that has Python 3.12 and no network.
 wheels:
-	$(PYTHON) -m pip download --quiet --no-deps --dest .wheels $$(cut -d' ' -f2 scripts/wheels.txt)
+	$(PYTHON) -m pip download --quiet --no-deps --dest .wheels --only-binary=:all: --python-version 3.12 \
+		--platform manylinux2014_x86_64 --platform manylinux_2_28_x86_64 $$(cut -d' ' -f2 scripts/wheels.txt)
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv $(VENV)

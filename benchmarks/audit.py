@@ -27,14 +27,11 @@ Call = Callable[[], Any]
 
 def _datasets(size: float) -> Iterator[tuple[str, Any, np.ndarray]]:
     yield "tiny", *table(100 * size, 4)
-    for rows in (100_000 * size, 1_000_000 * size):
-        X, y = table(rows, 20)
-        yield "tall", X, y
-        yield "float32", X.astype(np.float32), y
-        yield "Fortran order", np.asfortranarray(X), y
-        yield "data frame", pd.DataFrame(X).add_prefix("c"), y
-        yield "ill-conditioned", *ill_conditioned(rows, 20)
-    yield "wide", *table(100 * size, 500)
+    X, y = table(1_000_000 * size, 20)
+    yield "tall", X, y
+    yield "float32", X.astype(np.float32), y
+    yield "data frame", pd.DataFrame(X).add_prefix("c"), y
+    yield "ill-conditioned", *ill_conditioned(len(y), 20)
     yield "wide", *table(100 * size, 5000)
 
 
@@ -78,7 +75,7 @@ def _fitting(kind: str, X: Any, y: np.ndarray) -> None:
     elif kind != "ill-conditioned":  # where the normal equations lose most of their digits
         fits["Ridge, Cholesky"] = lambda: Ridge(1e-12, solver="cholesky").fit(double(), y)
     _line("`fit`", data, lambda: jaxreg.fit(X, y), fits, gram)
-    sweep = {"expert NumPy": lambda: peers.on_gram(np, double(), y, rates, 1000)}
+    sweep = {"hand-tuned JAX": lambda: peers.hand_tuned(np, double(), y, rates, 1000)}
     if kind == "wide":
         sweep = {"plain JAX": lambda: peers.plain_jax(X, y, rates, 1000)}
     _line("`sweep`, 64 rates", data, lambda: jaxreg.sweep(X, y, alpha=rates).history, sweep, gram, 1e-6)
@@ -123,9 +120,12 @@ def _the_rest(kind: str, X: np.ndarray, y: np.ndarray) -> None:
         return 0.5 * ((X @ w + b - y) ** 2).mean()
 
     arguments = jax.device_put((w, 0.0, X, y))
-    for function, peer in ((jaxreg.cost, by_hand), (jaxreg.gradient, jax.grad(by_hand, (0, 1)))):
+    for function, peer in (
+        (jaxreg.cost, jax.jit(by_hand)),
+        (jaxreg.gradient, jax.jit(jax.grad(by_hand, (0, 1)))),
+    ):
         calls = [lambda f=f: np.hstack(jax.tree.leaves(f(*arguments))) for f in (function, peer)]
-        _line(f"`{function.__name__}`", data, calls[0], {"the same in JAX": calls[1]}, tolerance=1e-10)
+        _line(f"`{function.__name__}`", data, calls[0], {"the same, jitted": calls[1]}, tolerance=1e-10)
     if kind == "tiny":
         _checking_and_saving(data, X, y, by_hand)
 

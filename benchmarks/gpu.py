@@ -77,6 +77,7 @@ def _squared(rows: float) -> None:
         f"squared, {shape(X)}, 4096 rates × {STEPS} steps (target: 25 ms at 10,000,000 rows on an H100)",
         lambda: jaxreg.sweep(X, y, alpha=rates, steps=STEPS).history,
         Peer("plain JAX", lambda: peers.plain_jax(X, y, part, 10), 2, 64 * STEPS / 10, same_start),
+        Peer("hand-tuned JAX", lambda: peers.hand_tuned(jnp, X, y, rates, STEPS), 2),
         Peer("JAX, Gram matrix", lambda: np.asarray(_jax_on_gram(X, y, rates)), 2),
         *_other_libraries(functools.partial(peers.on_gram, steps=STEPS), "Gram matrix", X, y, rates),
     )

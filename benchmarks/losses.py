@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from joblib import Parallel, delayed
 from scipy.optimize import minimize
 from sklearn.linear_model import SGDRegressor
 from sklearn.preprocessing import StandardScaler
@@ -40,7 +41,9 @@ def _sgd(X: np.ndarray, y: np.ndarray, count: int, target: float) -> None:
             "tol": None,
             "random_state": 0,
         }
-        return [SGDRegressor(eta0=rate, **settings).fit(Z, y).coef_ for rate in rates]
+        fits = (delayed(SGDRegressor(eta0=rate, **settings).fit)(Z, y) for rate in rates)
+        # Its loop releases the GIL, so threads give it every core without copying the rows.
+        return [fit.coef_ for fit in Parallel(n_jobs=-1 if count > 1 else 1, prefer="threads")(fits)]
 
     race(
         f"SGD, {shape(X)}, batch size 1, {EPOCHS} epochs, {count} rate{'s' * (count > 1)}",
@@ -65,15 +68,3 @@ def run(size: float) -> None:
     )
     _sgd(X, y, 1, 2)
     _sgd(X, y, 32, 15)
-    for solver in ("adam", "lbfgs"):
-        many, few = (jaxreg.summarize([(X[:1000], y[:1000])] * copies) for copies in (100, 1))
-
-        def steps(summary: jaxreg.Summary, solver: str = solver) -> Any:
-            return jaxreg.sweep(summary, solver=solver, alpha=np.geomspace(0.1, 1, 16)).best.coef
-
-        peer = Peer("the same on 1,000 rows", lambda few=few: steps(few), agrees=within(1e-5))
-        race(
-            f"{solver}, 16 rates × 1000 steps, after the pass over 100,000 rows",
-            lambda many=many: steps(many),
-            peer,
-        )

@@ -1,6 +1,7 @@
 """Sweeps as others would write them. Each z-scores, and returns J after each step: (rates, steps)."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -9,28 +10,35 @@ import numpy as np
 import optax
 
 
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def plain_sweep(f: Callable[..., Any], steps: int, rates: Any, start: Any, *args: Any) -> Any:
+    """jit + vmap + scan + Optax, on any cost."""
+
+    def descend(rate: Any) -> Any:
+        optimizer = optax.sgd(rate)
+
+        def step(carry: Any, _: None) -> Any:
+            value, gradient = jax.value_and_grad(f)(carry[0], *args)
+            change, state = optimizer.update(gradient, carry[1])
+            return (optax.apply_updates(carry[0], change), state), value
+
+        (params, _), before = jax.lax.scan(step, (start, optimizer.init(start)), length=steps)
+        return jnp.append(before[1:], f(params, *args))
+
+    return jax.vmap(descend)(rates)
+
+
 @functools.partial(jax.jit, static_argnums=(3, 4))
 def _plain(X: Any, y: Any, rates: Any, steps: int, delta: float | None) -> Any:
-    Z = (X - X.mean(axis=0)) / X.std(axis=0)
-
-    def cost(params: Any) -> Any:
+    def cost(params: Any, Z: Any, y: Any) -> Any:
         prediction = Z @ params[0] + params[1]
         return jnp.mean(
             optax.l2_loss(prediction, y) if delta is None else optax.huber_loss(prediction, y, delta=delta)
         )
 
-    def descend(rate: Any) -> Any:
-        optimizer, start = optax.sgd(rate), (jnp.zeros(Z.shape[1]), jnp.zeros(()))
-
-        def step(carry: Any, _: None) -> Any:
-            value, gradient = jax.value_and_grad(cost)(carry[0])
-            change, state = optimizer.update(gradient, carry[1])
-            return (optax.apply_updates(carry[0], change), state), value
-
-        (params, _), before = jax.lax.scan(step, (start, optimizer.init(start)), length=steps)
-        return jnp.append(before[1:], cost(params))
-
-    return jax.vmap(descend)(rates)
+    return plain_sweep(
+        cost, steps, rates, (jnp.zeros(X.shape[1]), jnp.zeros(())), (X - X.mean(axis=0)) / X.std(axis=0), y
+    )
 
 
 def plain_jax(X: Any, y: Any, rates: Any, steps: int, delta: float | None = None) -> np.ndarray:
@@ -62,17 +70,17 @@ def on_gram(xp: Any, X: Any, y: Any, rates: Any, steps: int) -> Any:
     return 0.5 * (xp.stack(history).T + y_square)
 
 
-def course_loop(X: np.ndarray, y: np.ndarray, rate: float, steps: int) -> np.ndarray:
-    """One rate, with Python loops over the rows and the features, as the course's labs do it."""
-    Z = (X - X.mean(axis=0)) / X.std(axis=0)
-    (m, n), w, b, history = Z.shape, np.zeros(Z.shape[1]), 0.0, []
-    for _ in range(steps):
-        dw, db = np.zeros(n), 0.0
-        for i in range(m):
-            error = np.dot(Z[i], w) + b - y[i]
-            for j in range(n):
-                dw[j] += error * Z[i, j]
-            db += error
-        w, b = w - rate * dw / m, b - rate * db / m
-        history.append(sum((np.dot(Z[i], w) + b - y[i]) ** 2 for i in range(m)) / (2 * m))
-    return np.array([history])
+@functools.partial(jax.jit, static_argnums=4)
+def _on_diagonal(curvatures: Any, right: Any, y_square: Any, rates: Any, steps: int) -> Any:
+    def step(u: Any, _: None) -> Any:
+        u -= rates * (curvatures * u - right)
+        return u, 0.5 * y_square + jnp.sum(u * (0.5 * curvatures * u - right), axis=0)
+
+    return jax.lax.scan(step, 0 * right * rates, length=steps)[1]
+
+
+def hand_tuned(xp: Any, X: Any, y: Any, rates: Any, steps: int) -> np.ndarray:
+    """The Gram matrix and its eigenvectors, then a jitted scan on the diagonal. It checks nothing."""
+    hessian, right, y_square = normal_equations(xp, X, y)
+    curvatures, V = xp.linalg.eigh(hessian)
+    return np.asarray(_on_diagonal(curvatures[:, None], V.T @ right, y_square, rates, steps)).T

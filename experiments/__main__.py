@@ -32,7 +32,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"error: {error}", file=sys.stderr)
         return 2 if isinstance(error, InputError | OSError) else 1
 
-    figures = [figure["match"] for lab in labs for figure in lab.figures if figure["match"] is not None]
+    figures = [bool(figure["match"]) for lab in labs for figure in lab.figures if figure["match"] is not None]
     claims = [holds for lab in labs for holds in lab.claims.values()]
     print(f"\n{sum(figures)} of {len(figures)} figures match; {sum(claims)} of {len(claims)} claims hold.")
     if stand_ins := [lab.name for lab in labs if lab.synthetic]:

@@ -3,10 +3,10 @@
 import json
 from decimal import Decimal
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
 
 from experiments import course
 from jaxreg import plots
@@ -18,7 +18,7 @@ class Lab:
     def __init__(self, name: str, data: Path, out: Path) -> None:
         self.name, self._data, self._out = name, data, out
         self.synthetic = False
-        self.figures: list[dict[str, Any]] = []
+        self.figures: list[dict[str, object]] = []
         self.claims: dict[str, bool] = {}
         self._pictures: list[str] = []
 
@@ -31,7 +31,7 @@ class Lab:
             table, self.synthetic = course.stand_in(file), True
         return table[:, :-1], table[:, -1]
 
-    def compare(self, name: str, computed: Any, published: str) -> None:
+    def compare(self, name: str, computed: ArrayLike, published: str) -> None:
         """`published` is words or numbers between spaces. Numbers must agree to the digits that it shows."""
         if self.synthetic:
             self.note(name, computed)
@@ -40,13 +40,13 @@ class Lab:
         match = len(values) == len(expected) and all(map(agrees, values, expected))
         self._record(name, values, " ".join(map(_written_like, values, expected)), published, match)
 
-    def note(self, name: str, computed: Any, published: str | None = None) -> None:
+    def note(self, name: str, computed: ArrayLike, published: str | None = None) -> None:
         """A figure with nothing to match, or whose published value came from one random run."""
         values = np.ravel(computed).tolist()
         shown = " ".join(value if isinstance(value, str) else f"{value:.6g}" for value in values)
         self._record(name, values, shown, None if self.synthetic else published, None)
 
-    def claim(self, statement: str, holds: Any) -> None:
+    def claim(self, statement: str, holds: bool | np.bool) -> None:
         """Something that must be true on the course's data and on stand-ins alike."""
         self.claims[statement] = bool(holds)
         print(f"  {'ok' if holds else 'FAILS':9}{statement}")
@@ -65,7 +65,12 @@ class Lab:
         (self._out / f"{self.name}.json").write_text(text + "\n")
 
     def _record(
-        self, name: str, values: list[Any], shown: str, published: str | None, match: bool | None
+        self,
+        name: str,
+        values: list[float] | list[bool],
+        shown: str,
+        published: str | None,
+        match: bool | None,
     ) -> None:
         strict = [value if isinstance(value, str) or np.isfinite(value) else None for value in values]
         self.figures.append({"name": name, "computed": strict, "published": published, "match": match})

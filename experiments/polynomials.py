@@ -1,19 +1,18 @@
 """Engineered features: a straight line cannot fit a parabola, but the right column can."""
 
-from typing import Any
-
 import numpy as np
 
 import jaxreg
 from experiments.lab import Lab
 from jaxreg import plots
+from jaxreg.selection.options import Options
 
 
 def run(lab: Lab) -> None:
     x = np.arange(20.0)
-    raw = {"scale": "none", "names": ["x"]}
-    cubic = {"degree": 3, "basis": "power", "names": ["x"]}
-    fits: list[tuple[str, np.ndarray, Any, str]] = [
+    raw: Options = {"scale": "none", "names": ["x"]}
+    cubic: Options = {"degree": 3, "basis": "power", "names": ["x"]}
+    fits: list[tuple[str, np.ndarray, Options, str]] = [
         ("x", 1 + x**2, {**raw, "alpha": 1e-2, "steps": 1000}, "18.7 -52.0834"),
         (
             "x^2",

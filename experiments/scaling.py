@@ -23,6 +23,7 @@ def run(lab: Lab) -> None:
     lab.compare("w, b", [*model.scaled_coef, model.scaled_intercept], "110.56 -21.27 -32.71 -37.97 363.16")
     lab.compare("a new house, scaled", model.transform(NEW_HOUSE), "-0.53 0.43 -0.79 0.06")
     lab.compare("its price", 1000 * model.predict(NEW_HOUSE), "318709")
+    assert facts.alpha_max is not None  # squared loss always has one
     lab.compare("limit, condition (not in the course)", [facts.alpha_max, facts.condition], "0.950422 6.29")
 
     figure, axes = plots.panels(3, columns=3, size=(4.4, 3.6))

@@ -1,9 +1,38 @@
 """Linear and polynomial regression by gradient descent, on JAX."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+# JAX is slow to load, and `--help` and exact fits never need it. Unlike `lazy import`, this also parses on
+# the Python 3.12 of the GPU machines, where everything is imported at once.
+__lazy_modules__ = [
+    "jaxreg.data.tables",
+    "jaxreg.gradcheck",
+    "jaxreg.objective.cost",
+    "jaxreg.optimize.descend",
+    "jaxreg.plots",
+    "jaxreg.results.cost_sweep",
+    "jaxreg.results.diagnosis",
+    "jaxreg.results.model",
+    "jaxreg.results.summary",
+    "jaxreg.results.sweep",
+    "jaxreg.selection.fitting",
+    "jaxreg.selection.solve",
+    "jaxreg.selection.summary",
+    "jaxreg.selection.sweep_cost",
+    "jaxreg.selection.verification",
+    "jaxreg.testing",
+]
 
-from jaxreg.errors import (
+import jaxreg.plots as plots
+import jaxreg.testing as testing
+from jaxreg.data.tables import read_table
+from jaxreg.gradcheck import check_gradient
+from jaxreg.objective.cost import cost, gradient
+from jaxreg.optimize.descend import descend
+from jaxreg.results.cost_sweep import CostSweep
+from jaxreg.results.diagnosis import Diagnosis
+from jaxreg.results.model import Model, load
+from jaxreg.results.summary import Summary
+from jaxreg.results.sweep import Sweep
+from jaxreg.runtime.errors import (
     ConvergenceWarning,
     DataWarning,
     DivergenceError,
@@ -12,21 +41,16 @@ from jaxreg.errors import (
     JaxregWarning,
     RankWarning,
 )
-
-if TYPE_CHECKING:
-    from jaxreg.core.cost import cost, gradient
-    from jaxreg.diagnosis import Diagnosis
-    from jaxreg.fitting import diagnose, fit, sweep
-    from jaxreg.gradcheck import check_gradient
-    from jaxreg.model import Model, load
-    from jaxreg.results import Sweep
-    from jaxreg.summary import Summary, summarize
-    from jaxreg.tables import read_table
-    from jaxreg.verification import check_losses
+from jaxreg.selection.fitting import diagnose, fit, sweep
+from jaxreg.selection.solve import solve
+from jaxreg.selection.summary import summarize
+from jaxreg.selection.sweep_cost import sweep_cost
+from jaxreg.selection.verification import check_losses
 
 __version__ = "0.1.0"
 __all__ = [
     "ConvergenceWarning",
+    "CostSweep",
     "DataWarning",
     "Diagnosis",
     "DivergenceError",
@@ -40,38 +64,16 @@ __all__ = [
     "check_gradient",
     "check_losses",
     "cost",
+    "descend",
     "diagnose",
     "fit",
     "gradient",
     "load",
+    "plots",
     "read_table",
+    "solve",
     "summarize",
     "sweep",
+    "sweep_cost",
+    "testing",
 ]
-
-# Names are imported on first use: JAX is slow to load, and `--help` and exact fits never need it.
-_HOMES = {
-    "core.cost": ("cost", "gradient"),
-    "diagnosis": ("Diagnosis",),
-    "fitting": ("diagnose", "fit", "sweep"),
-    "gradcheck": ("check_gradient",),
-    "model": ("Model", "load"),
-    "results": ("Sweep",),
-    "summary": ("Summary", "summarize"),
-    "tables": ("read_table",),
-    "verification": ("check_losses",),
-}
-
-
-def __getattr__(name: str) -> Any:
-    if name in ("plots", "testing"):
-        return importlib.import_module(f"jaxreg.{name}")
-    for home, names in _HOMES.items():
-        if name in names:
-            globals()[name] = getattr(importlib.import_module(f"jaxreg.{home}"), name)
-            return globals()[name]
-    raise AttributeError(f"module 'jaxreg' has no attribute '{name}'")
-
-
-def __dir__() -> list[str]:
-    return [*__all__, "plots", "testing"]

@@ -1,13 +1,14 @@
 """A bounded sample of the rows that a fit would use, for pictures and checks."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from jaxreg.columns import Batch, Encoding
-from jaxreg.features.folds import dealt, joined, select
-from jaxreg.inputs import Arrays, float64_on_devices, open_source, refuse_bad_values
+from jaxreg.data.columns import Batch, Column, Data, Encoding
+from jaxreg.data.sources import Arrays, SourceOptions, open_source, refuse_bad_values, row_weights
+from jaxreg.design.folds import Folding, dealt, joined, select
+from jaxreg.runtime.arrays import float64_on_devices
 
 
 class Sample(NamedTuple):
@@ -20,15 +21,21 @@ class Sample(NamedTuple):
     rows: int
     """In the whole."""
     notes: tuple[str, ...] = ()
+    weights_name: str = "weights"
+
+    @property
+    def weighting(self) -> SourceOptions:
+        """The option that passes `weights` on as what they were given as."""
+        return {"counts": self.weights} if self.weights_name == "counts" else {"weights": self.weights}
 
 
-def sample_rows(X: Any, y: Any, options: Mapping[str, Any], most: int) -> Sample:
+def sample_rows(X: Data, y: Column | None, options: SourceOptions, most: int) -> Sample:
     """At most `most` rows, drawn at random from data of any size: always the same, in their order."""
 
     def reduce(batches: Iterator[Batch]) -> tuple[Batch, int]:
         held: list[Batch] = []
         generator, keys, rows = np.random.default_rng(0), np.empty(0), 0
-        for batch in dealt(batches, None, 0):
+        for batch in dealt(batches, Folding()):
             rows += len(batch.y)
             drawn = generator.random(len(batch.y))
             chosen = _lowest(drawn, most)
@@ -37,7 +44,7 @@ def sample_rows(X: Any, y: Any, options: Mapping[str, Any], most: int) -> Sample
             held, keys = [select(joined([*held, select(batch, chosen)]), kept)], keys[kept]
         return held[0], rows
 
-    source = open_source(X, y, {name: value for name, value in options.items() if value is not None})
+    source = open_source(X, y, options)
     if isinstance(source, Arrays):
         refuse_bad_values("X", source.batch.X, source.encoding.names)
         refuse_bad_values("y", source.batch.y)
@@ -45,7 +52,9 @@ def sample_rows(X: Any, y: Any, options: Mapping[str, Any], most: int) -> Sample
         batch, rows = source.scan(reduce)
     weights = None if batch.weights is None else np.asarray(batch.weights, float)
     X, y = np.asarray(batch.X, float), np.asarray(batch.y, float)
-    return Sample(X, y, weights, source.encoding, source.target, rows, tuple(source.notes))
+    return Sample(
+        X, y, weights, source.encoding, source.target, rows, tuple(source.notes), row_weights(options)[0]
+    )
 
 
 def _lowest(keys: np.ndarray, count: int) -> np.ndarray:

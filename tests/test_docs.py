@@ -60,7 +60,14 @@ def test_links_lead_somewhere(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-@pytest.mark.parametrize("module", ["jaxreg.core.cost", "jaxreg.fitting"])
+@pytest.mark.parametrize(
+    "module",
+    [
+        "jaxreg.objective.cost",
+        "jaxreg.optimize.descend",
+        *(f"jaxreg.selection.{name}" for name in ("fitting", "solve", "sweep_cost")),
+    ],
+)
 def test_docstring_examples(module):
     result = doctest.testmod(importlib.import_module(module))
     assert result.attempted > 0

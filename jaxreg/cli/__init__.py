@@ -1,5 +1,7 @@
 """The `jaxreg` command. Exit status: 0 done; 1 no usable result; 2 bad call or input."""
 
+__lazy_modules__ = ["jaxreg.cli.commands"]
+
 import gc
 import os
 import signal
@@ -8,11 +10,12 @@ import threading
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from jaxreg.cli import console, startup
 from jaxreg.cli.arguments import parse
-from jaxreg.errors import DivergenceError, JaxregError, JaxregWarning
+from jaxreg.cli.commands import COMMANDS
+from jaxreg.runtime.errors import DivergenceError, JaxregError, JaxregWarning
 from jaxreg.runtime.files import discard_unfinished
 
 
@@ -25,8 +28,6 @@ def run(argv: Sequence[str], own_process: bool = False) -> int:
             warnings.showwarning = _show_warning
             if own_process:
                 startup.configure_jax(arguments)
-            from jaxreg.cli.commands import COMMANDS
-
             status = COMMANDS[arguments.command](arguments)
         sys.stdout.flush()
         return status
@@ -35,19 +36,20 @@ def run(argv: Sequence[str], own_process: bool = False) -> int:
     except BrokenPipeError:
         return 128 + 13  # as if SIGPIPE had ended it, which is what `| head` expects
     except (JaxregError, OSError, MemoryError) as error:
-        console.tell(f"error: {'out of memory: ' * isinstance(error, MemoryError)}{error}")
+        console.tell("error: out of memory:" if isinstance(error, MemoryError) else "error:", error)
         return 1 if isinstance(error, DivergenceError) else 2
 
 
-def _show_warning(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
+def _show_warning(message: Warning | str, category: type[Warning], *_: object, **__: object) -> None:
     if not startup.repair_cache(str(message)):
-        console.tell(f"{'note' if issubclass(category, JaxregWarning) else 'warning'}: {message}")
+        console.tell("note:" if issubclass(category, JaxregWarning) else "warning:", message)
 
 
 def main() -> NoReturn:
     """The work runs on a second thread, so that Ctrl-C is heard even inside a long call to XLA or LAPACK."""
     for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda number, frame: _leave(128 + number))
     # Importing JAX makes many lasting objects and little garbage; scanning them again and again is slow.

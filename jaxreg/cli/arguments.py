@@ -2,11 +2,11 @@
 
 import argparse
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from jaxreg import __version__
-from jaxreg.errors import InputError, unknown
 from jaxreg.runtime import limits
+from jaxreg.runtime.errors import InputError, unknown
 
 
 class _Parser(argparse.ArgumentParser):
@@ -28,17 +28,11 @@ def _numbers(text: str) -> list[float]:
             raise argparse.ArgumentTypeError(f"{part!r} is neither a number nor FIRST:LAST:COUNT") from None
         if not (low > 0 and high > 0 and count >= 2):
             raise argparse.ArgumentTypeError(f"{part!r} needs positive ends and a count of 2 or more")
-        _refuse_long(len(values) + count)
+        if len(values) + count > limits.MAX_RUNS:
+            raise argparse.ArgumentTypeError(f"the limit is {limits.MAX_RUNS:,} runs; use a coarser grid")
         # Fifteen digits keep round values round: 0.01, not 0.010000000000000004.
         values += [float(f"{low * (high / low) ** (i / (count - 1)):.15g}") for i in range(count)]
     return values
-
-
-def _refuse_long(count: int) -> None:
-    try:
-        limits.refuse_above(limits.MAX_RUNS, count, "this list", "runs", "use a coarser grid")
-    except InputError as error:
-        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def _rates(text: str) -> str | list[float]:
@@ -60,12 +54,19 @@ def _degrees(text: str) -> list[int]:
 
 
 def _start(text: str) -> tuple[list[float], float]:
-    *weights, intercept = _numbers(text)
-    return weights, intercept
+    *coefficients, intercept = _numbers(text)
+    return coefficients, intercept
 
 
 def _count_or_name(text: str) -> int | str:
     return int(text) if text.lstrip("-").isdecimal() else text
+
+
+def _assignment(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not (name and equals):
+        raise argparse.ArgumentTypeError(f"{text!r} is not NAME=LEVEL, such as region=south")
+    return name.strip(), value
 
 
 def _words(text: str) -> list[str]:
@@ -81,20 +82,25 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_fitting(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "file", metavar="FILE", help="CSV, TSV, text, gzip, Parquet or xlsx; - for standard input"
-    )
+    formats = "CSV, TSV, text, gzip, Parquet or xlsx"
+    parser.add_argument("file", metavar="FILE", help=f"{formats}; - for standard input")
     add = parser.add_argument_group("columns").add_argument
-    add("--target", metavar="NAME", help="the column to predict (default: the last)")
+    add("--target", metavar="NAME", help='the column to predict (default: the last), or such as "log(price)"')
     add("--features", action="append", metavar="A,B", help="the columns to use (default: all the others)")
     add("--ignore", action="append", metavar="A,B", help="columns to leave out")
     add("--categorical", action="append", metavar="A,B", help="columns to treat as categories")
-    add("--derive", action="append", metavar="NAME=EXPR", help='a new column, such as "area=width*depth"')
     add(
-        "--missing", metavar="error|drop|mean", help="what to do with missing numbers (default: drop the row)"
+        "--baseline",
+        action="append",
+        type=_assignment,
+        metavar="NAME=LEVEL",
+        help="a category's reference level",
     )
+    add("--derive", action="append", metavar="NAME=EXPR", help='a new column, such as "area=width*depth"')
+    add("--missing", metavar="error|drop|mean", help="for missing numbers (default: drop the row)")
     add("--na", action="append", metavar="VALUE", help="another way that missing values are written")
-    add("--weights", metavar="NAME", help="a column of row weights")
+    add("--weights", metavar="NAME", help="a column of relative precisions, whose unit does not matter")
+    add("--counts", metavar="NAME", help="a column that says how many times each row is repeated")
 
     add = parser.add_argument_group("model").add_argument
     add("--degree", type=_degrees, metavar="D", help="polynomial degree: 3, or in a sweep 1,3 or 1:13")
@@ -104,33 +110,25 @@ def _add_fitting(parser: argparse.ArgumentParser) -> None:
     add("--loss", type=lambda text: text.replace("-", "_"), metavar="squared|huber|log_cosh")
     add("--delta", type=float, metavar="D", help="Huber's threshold, in the target's units")
     add("--intercept", action=argparse.BooleanOptionalAction, help="--no-intercept fits through the origin")
-    add("--folds", type=_count_or_name, metavar="K", help="a count, loo, a column of labels, or 0 for none")
+    folds = "a count, loo, blocks (consecutive rows), forward (train on the past), a column of labels, or 0"
+    add("--folds", type=_count_or_name, metavar="K", help=f"{folds} for none")
     add("--seed", type=int, metavar="N", help="for shuffling (default: 0)")
 
     add = parser.add_argument_group("descent").add_argument
-    add(
-        "--alpha",
-        type=_rates,
-        metavar="A",
-        help="learning rate: 0.1 or auto; in a sweep 0.01,0.1 or 1e-3:1:16",
-    )
+    add("--alpha", type=_rates, metavar="A", help="learning rate: 0.1, auto; in a sweep 0.1,1 or 1e-3:1:16")
     add("--steps", type=int, metavar="N", help="exactly this many updates")
-    add(
-        "--solver",
-        type=_words,
-        metavar="NAME",
-        help="auto, direct, gd, momentum, adam, lbfgs or sgd; a list compares",
-    )
+    solvers = "auto, direct, gd, momentum, adam, lbfgs or sgd"
+    add("--solver", type=_words, metavar="NAME", help=f"{solvers}; a list compares")
     add("--batch-size", type=int, metavar="N", help="rows in a mini-batch")
     add("--epochs", type=int, metavar="N", help="passes of mini-batches")
     add("--schedule", metavar="NAME", help="constant, linear, cosine or invscaling")
-    add("--start", type=_start, metavar="W1,...,B", help="scaled weights, then the intercept")
+    add("--start", type=_start, metavar="W1,...,B", help="scaled coefficients, then the intercept")
     add("--dtype", metavar="float64|float32")
     add("--devices", type=_count_or_name, metavar="N", help="a count, all, cpu or gpu")
     _add_reading(parser)
 
 
-def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
+def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     top = _Parser(
         prog="jaxreg",
         description="Linear and polynomial regression by gradient descent, on JAX.",
@@ -138,7 +136,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
         allow_abbrev=False,
     )
     top.add_argument("--version", action="version", version=f"jaxreg {__version__}")
-    commands: Any = top.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    commands = top.add_subparsers(dest="command", metavar="COMMAND", required=True)
 
     def command(name: str, usage: str, summary: str) -> argparse.ArgumentParser:
         usage = f"jaxreg {name} {usage} [options]"
@@ -158,17 +156,14 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
         parser.add_argument("--save", metavar="MODEL", help=f"save the {which} as JSON")
 
     predict = command("predict", "MODEL FILE", "predict with a saved model, one row for each row of the file")
-    predict.add_argument("model", metavar="MODEL")
-    predict.add_argument(
-        "file", metavar="FILE", help="a table with the model's columns; - for standard input"
-    )
-    predict.add_argument("--out", metavar="CSV", help="write here instead of to standard output")
-    predict.add_argument(
-        "--keep", action="append", metavar="A,B", help="columns to copy beside the predictions"
-    )
-    predict.add_argument("--interval", action="store_true", help="add bounds for a new observation")
-    predict.add_argument("--confidence", action="store_true", help="add bounds for the mean instead")
-    predict.add_argument("--level", type=float, metavar="P", help="of the interval (default: 0.95)")
+    add = predict.add_argument
+    add("model", metavar="MODEL")
+    add("file", metavar="FILE", help="a table with the model's columns; - for standard input")
+    add("--out", metavar="CSV", help="write here instead of to standard output")
+    add("--keep", action="append", metavar="A,B", help="columns to copy beside the predictions")
+    add("--interval", action="store_true", help="add bounds for a new observation")
+    add("--confidence", action="store_true", help="add bounds for the mean instead")
+    add("--level", type=float, metavar="P", help="of the interval (default: 0.95)")
     _add_reading(predict)
 
     command("check", "FILE", "verify every built-in loss's gradient on these data")

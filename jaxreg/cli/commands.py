@@ -1,77 +1,68 @@
 """What each command does: read the file, call the library, print the result."""
 
+__lazy_modules__ = ["jaxreg.plots", "jaxreg.report", "jaxreg.selection.verification"]
+
 import json
 import os
 import sys
 from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Hashable
 from contextlib import nullcontext
-from typing import Any
 
 import numpy as np
 
-from jaxreg import fitting
-from jaxreg.cli.console import Progress, show, tell
-from jaxreg.columns import Table
-from jaxreg.errors import DivergenceError, InputError
-from jaxreg.model import Model, load
-from jaxreg.options import Options
-from jaxreg.results import RUN_COLUMNS, Sweep
+from jaxreg.cli.console import Progress, as_flag, note, show, tell, with_flags
+from jaxreg.data.columns import Table
+from jaxreg.data.tables import read_table, write_csv
+from jaxreg.plots import fit_figure, image_format, save, sweep_figure
+from jaxreg.report import render
+from jaxreg.results.model import Model, load
+from jaxreg.results.sweep import Sweep
+from jaxreg.runtime.checks import given
+from jaxreg.runtime.errors import DivergenceError, InputError
 from jaxreg.runtime.files import replacing
+from jaxreg.runtime.strict_json import Json, strict, strict_fields
+from jaxreg.runtime.text import counted, data_used, sentence
 from jaxreg.sampling import sample_rows
-from jaxreg.strict_json import strict
-from jaxreg.tables import read_table, write_csv
-from jaxreg.text import counted, data_used
+from jaxreg.selection import fitting
+from jaxreg.selection.options import Options
+from jaxreg.selection.verification import check_losses
 
 _PLOTTED_ROWS = 20_000
 _TABLE_SUFFIXES = (".csv", ".tsv", ".gz", ".parquet", ".xlsx", ".xls", ".ods")
+_COEFFICIENT_KEYS = ("coef", "intercept", "stderr", "intercept_stderr")
 _MODEL_KEYS = (
-    *(
-        "target",
-        "features",
-        "coef",
-        "intercept",
-        "stderr",
-        "intercept_stderr",
-        "r2",
-        "rmse",
-        "cost",
-        "cv_mse",
-    ),
-    *("status", "solver", "loss", "alpha", "degree", "l2", "delta", "rows", "dropped_rows", "notes"),
+    *("target", "features", *_COEFFICIENT_KEYS, "coef_reproduces", "baselines", "r2", "rmse", "cost"),
+    *("cv_mse", "status", "solver", "loss", "alpha", "degree", "l2", "delta", "rows", "dropped_rows"),
 )
 
 
 def sweep(arguments: Namespace) -> int:
     table, options = _open(arguments)
-    runs = fitting.sweep(table, **options, progress=Progress("descending"))
+    runs = fitting.sweep(table, **options | {"progress": Progress("descending")})
     try:
         best, failure = runs.best, None
     except (DivergenceError, InputError) as error:
         best, failure = None, error
-    for note in best.notes[len(runs.notes) :] if best else ():
-        tell(f"note: {note}")
+    if best:
+        note(*best.notes[len(runs.notes) :])
     if arguments.json:
         _show_json(_sweep_json(runs))
     else:
         used = data_used(runs.target, runs.columns, runs.rows)
-        show(f"{used}\n\n{runs}" + (f"\n\n{runs.advice[0].upper()}{runs.advice[1:]}." if best else ""))
+        show(f"{used}\n\n{runs}" + (f"\n\n{sentence(with_flags(runs.advice))}" if best else ""))
     if arguments.save and best:
         best.save(arguments.save)
     if arguments.plot:
-        from jaxreg import plots
-
-        plots.save(
-            plots.sweep_figure(runs, lambda: sample_rows(table, None, options, _PLOTTED_ROWS)), arguments.plot
-        )
+        save(sweep_figure(runs, lambda: sample_rows(table, None, options, _PLOTTED_ROWS)), arguments.plot)
     if isinstance(failure, DivergenceError) or (failure and arguments.save):
         raise failure
     if failure:
-        tell(f"note: {failure}")
+        note(failure)
     return 0
 
 
-def _sweep_json(runs: Sweep) -> dict[str, Any]:
+def _sweep_json(runs: Sweep) -> Json:
     best = runs.best_index_or_none
     about = {
         "target": runs.target,
@@ -81,28 +72,26 @@ def _sweep_json(runs: Sweep) -> dict[str, Any]:
         "best": best,
         "simplest": None if best is None else runs.simplest_index,
         "alpha_max": runs.alpha_max[best or 0],
-        "advice": runs.advice,
-        "notes": runs.notes,
+        "advice": with_flags(runs.advice),
+        "notes": list(map(with_flags, runs.notes)),
     }
-    rows = zip(*(strict(getattr(runs, key)) for key in RUN_COLUMNS), strict=True)
-    return {**strict(about), "runs": [dict(zip(RUN_COLUMNS, row, strict=True)) for row in rows]}
+    rows = zip(*(strict(getattr(runs, key)) for key in runs.COLUMNS), strict=True)
+    return {**strict_fields(about), "runs": [dict(zip(runs.COLUMNS, row, strict=True)) for row in rows]}
 
 
 def fit(arguments: Namespace) -> int:
     table, options = _open(arguments)
-    model = fitting.fit(table, **options, progress=Progress("descending"))
+    model = fitting.fit(table, **options | {"progress": Progress("descending")})
     if arguments.save:
         model.save(arguments.save)
     if arguments.json:
-        _show_json(strict({key: getattr(model, key) for key in _MODEL_KEYS}))
+        withheld = () if model.coef_reproduces else _COEFFICIENT_KEYS
+        result = {key: None if key in withheld else getattr(model, key) for key in _MODEL_KEYS}
+        _show_json(strict(result | {"notes": list(map(with_flags, model.notes))}))
     else:
         show(model.to_text())
     if arguments.plot:
-        from jaxreg import plots
-
-        plots.save(
-            plots.fit_figure(model, lambda: sample_rows(table, None, options, _PLOTTED_ROWS)), arguments.plot
-        )
+        save(fit_figure(model, lambda: sample_rows(table, None, options, _PLOTTED_ROWS)), arguments.plot)
     return 0
 
 
@@ -121,10 +110,10 @@ def predict(arguments: Namespace) -> int:
     if clashing := set(names) & {name.casefold() for name in keep}:
         raise InputError(f"--keep {clashing.pop()} would give two columns that name; rename it in the file")
     held: list[list[np.ndarray]] = [[np.empty(0)] * len(names)]
-    rows = missing = outside = 0
+    rows = missing = undetermined = outside = 0
 
-    destination: Any = nullcontext(None if arguments.json else sys.stdout.buffer)
-    with replacing(arguments.out) if arguments.out else destination as stream, np.errstate(all="ignore"):
+    printing = nullcontext(None if arguments.json else sys.stdout.buffer)
+    with replacing(arguments.out) if arguments.out else printing as stream, np.errstate(all="ignore"):
         for X, kept in model.encoding.encode_keeping(table, keep):
             columns = _predicted(model, X, interval, level)
             if stream and len(X):
@@ -132,22 +121,25 @@ def predict(arguments: Namespace) -> int:
             if arguments.json:
                 held.append(columns)
             rows += len(X)
-            missing += int(np.isnan(columns[0]).sum())
+            unanswered = X[np.isnan(columns[0])]
+            complete = int(np.isfinite(unanswered).all(axis=1).sum())
+            missing, undetermined = missing + len(unanswered) - complete, undetermined + complete
             outside += int(model.predictor.outside(X).sum())
         if stream and rows == 0:
             write_csv(stream, [*keep, *names], [np.empty(0)] * len(keep + names))
 
-    for note in table.notes:
-        tell(f"note: {note}")
+    note(*table.notes)
     if missing:
-        tell(f"note: no prediction for {missing:,} of {counted(rows, 'row')}: an input is missing")
+        note(f"no prediction for {missing:,} of {counted(rows, 'row')}: an input is missing")
+    if undetermined:
+        reason = "the training rows do not determine that combination of inputs"
+        note(f"no prediction for {undetermined:,} of {counted(rows, 'row')}: {reason}")
     if outside:
-        tell(f"note: {outside:,} of {counted(rows, 'row')} outside the training range")
+        note(f"{outside:,} of {counted(rows, 'row')} outside the training range")
     if arguments.json:
-        result = {
-            name: np.concatenate(parts) for name, parts in zip(names, zip(*held, strict=True), strict=True)
-        }
-        _show_json(strict({**result, "missing_rows": missing, "outside_rows": outside}))
+        result = dict(zip(names, map(np.concatenate, zip(*held, strict=True)), strict=True))
+        counts = {"missing_rows": missing, "undetermined_rows": undetermined, "outside_rows": outside}
+        _show_json(strict({**result, **counts}))
     return 0
 
 
@@ -160,43 +152,31 @@ def _predicted(model: Model, X: np.ndarray, interval: str | None, level: float) 
 
 
 def check(arguments: Namespace) -> int:
-    from jaxreg.verification import check_losses
-
     table, options = _open(arguments)
     checked = check_losses(table, **options)
-    for note in checked.notes:
-        tell(f"note: {note}")
+    note(*checked.notes)
     if arguments.json:
-        losses = {loss: report.to_json() for loss, report in checked.items()}
-        _show_json(
-            {"ok": checked.ok, "target": checked.target, "features": checked.columns, "losses": losses}
-        )
+        about = {"ok": checked.ok, "target": checked.target, "features": checked.columns}
+        _show_json(strict({**about, "losses": checked}))
     else:
         show(str(checked))
     return 0 if checked.ok else 1
 
 
 def report(arguments: Namespace) -> int:
-    from jaxreg.report import render
-
     table, options = _open(arguments)
-    page = render(
-        table,
-        title="standard input" if arguments.file == "-" else os.path.basename(arguments.file),
-        **options,
-    )
+    title = "standard input" if arguments.file == "-" else os.path.basename(arguments.file)
+    page = render(table, title=title, spell=as_flag, **options)
     with replacing(arguments.out) as stream:
         stream.write(page.encode(errors="backslashreplace"))
-    tell(f"wrote {arguments.out}")
+    tell("wrote", arguments.out)
     return 0
 
 
-COMMANDS: dict[str, Callable[[Namespace], int]] = {
-    command.__name__: command for command in (sweep, fit, predict, check, report)
-}
+COMMANDS = {command.__name__: command for command in (sweep, fit, predict, check, report)}
 
 
-def _show_json(result: dict[str, Any]) -> None:
+def _show_json(result: Json) -> None:
     show(json.dumps(result, allow_nan=False))
 
 
@@ -205,31 +185,22 @@ def _read(arguments: Namespace) -> Table:
     return read_table(arguments.file, **reading, progress=Progress("reading"))
 
 
-def _open(arguments: Namespace) -> tuple[Table, dict[str, Any]]:
+def _open(arguments: Namespace) -> tuple[Table, Options]:
     _protect_inputs(arguments)
     if getattr(arguments, "plot", None):
-        from jaxreg import plots
-
-        plots.image_format(arguments.plot)  # refuses an unknown suffix before any work
+        image_format(arguments.plot)  # refuses an unknown suffix before any work
     table = _read(arguments)
-    options = {
-        name: value
-        for name, value in vars(arguments).items()
-        if name in Options.__annotations__ and value is not None
-    }
-    for name in options.keys() & {"features", "ignore", "categorical"}:
-        options[name] = _column_names(options[name], table)
-    return table, options
+    flags = {name: value for name, value in vars(arguments).items() if name in Options.__annotations__}
+    for name in ("features", "ignore", "categorical"):
+        flags[name] = flags[name] and _column_names(flags[name], table)
+    flags["baseline"] = flags["baseline"] and dict(flags["baseline"])
+    return table, given(flags, Options)
 
 
 def _column_names(lists: list[str], table: Table) -> list[str]:
     """Splits at commas, unless the whole is the name of a column."""
-    return [
-        name.strip()
-        for text in lists
-        for name in ([text] if text in table.names else text.split(","))
-        if name.strip()
-    ]
+    names = (name for text in lists for name in ([text] if text in table.names else text.split(",")))
+    return list(filter(None, map(str.strip, names)))
 
 
 def _protect_inputs(arguments: Namespace) -> None:
@@ -239,11 +210,8 @@ def _protect_inputs(arguments: Namespace) -> None:
     for flag in ("save", "plot", "out"):
         if (path := flags.get(flag)) is None:
             continue
-        if (
-            os.path.isdir(path)
-            or path in ("", "-")
-            or not os.path.isdir(os.path.dirname(os.path.realpath(path)))
-        ):
+        folder = os.path.dirname(os.path.realpath(path))
+        if path in ("", "-") or os.path.isdir(path) or not os.path.isdir(folder):
             raise InputError(f"--{flag} needs the name of a file in a folder that exists; got {path!r}")
         if (identity := _identity(path)) in taken and (os.path.isfile(path) or not os.path.exists(path)):
             raise InputError(f"--{flag} {path} would replace {taken[identity]}; choose another name")
@@ -253,7 +221,7 @@ def _protect_inputs(arguments: Namespace) -> None:
         taken[identity] = f"the output of --{flag}"
 
 
-def _identity(path: str) -> Any:
+def _identity(path: str) -> Hashable:
     """The same for every name of one file, links and a redirected standard input included."""
     try:
         status = os.fstat(sys.stdin.fileno()) if path == "-" else os.stat(path)

@@ -1,16 +1,40 @@
 """Notes and progress, which go to standard error so that standard output holds only results."""
 
+import re
+import shlex
 import sys
 import time
 
-from jaxreg.errors import printable
+from jaxreg.runtime.errors import JaxregError, Keyword, printable, spelled
 
 _QUIET_SECONDS = 1.0
 _ERASE_LINE = "\r\x1b[K"
 
 
-def tell(message: str) -> None:
-    print(_ERASE_LINE * sys.stderr.isatty() + printable(message, 2000), file=sys.stderr, flush=True)
+def as_flag(keyword: Keyword) -> str:
+    """Such as `--batch-size`, `--no-header` or `--na -200`."""
+    name, value = keyword.name.replace("_", "-"), keyword.value
+    if value is None or isinstance(value, bool):
+        return f"--no-{name}" if value is False else f"--{name}"
+    word = shlex.quote(value) if isinstance(value, str) else keyword.literal
+    return f"--{name}={word}" if re.match(r"-[^\d.]", word) else f"--{name} {word}"  # or -inf would be a flag
+
+
+def with_flags(said: str | BaseException) -> str:
+    """A note, a warning or an error, with its options written as flags."""
+    if isinstance(said, JaxregError | Warning) and len(said.args) == 1:
+        said = said.args[0]
+    return spelled(said if isinstance(said, str) else str(said), as_flag)
+
+
+def tell(label: str, said: str | BaseException) -> None:
+    line = printable(f"{label} {with_flags(said)}", 2000)
+    print(_ERASE_LINE * sys.stderr.isatty() + line, file=sys.stderr, flush=True)
+
+
+def note(*notes: str | BaseException) -> None:
+    for each in notes:
+        tell("note:", each)
 
 
 def show(result: str) -> None:

@@ -1,12 +1,10 @@
 """The entry point: validate, gather the evidence, write the report."""
 
 from collections.abc import Callable, Collection, Iterator
-from typing import Any
 
 import jax
 import numpy as np
 
-from jaxreg.errors import InputError
 from jaxreg.gradcheck.evidence import RELATIVE_TOLERANCE, Evidence
 from jaxreg.gradcheck.functions import Claim, Cost, UserFunction
 from jaxreg.gradcheck.layout import Layout, ShapeMismatch, lists_to_arrays
@@ -14,16 +12,17 @@ from jaxreg.gradcheck.precision import float64_scope, rounding_unit
 from jaxreg.gradcheck.probes import Survey, survey
 from jaxreg.gradcheck.report import GradientReport, Mismatch, Slip
 from jaxreg.gradcheck.slips import name_slip
+from jaxreg.runtime.errors import InputError
 
 _RULE_HINT = "jax.grad of f is itself wrong: look at its custom_vjp, custom_jvp or stop_gradient"
 
 
 def check_gradient(
-    f: Callable[..., Any],
-    grad: Callable[..., Any] | None,
-    params: Any,
-    *args: Any,
-    names: Any = None,
+    f: Callable[..., object],
+    grad: Callable[..., object] | None,
+    params: object,
+    *args: object,
+    names: object = None,
     seed: int = 0,
 ) -> GradientReport:
     """Check `grad(params, *args)` against `jax.grad` and finite differences of `f(params, *args)`.
@@ -45,7 +44,7 @@ def check_gradient(
     if not isinstance(seed, int | np.integer) or seed < 0:
         raise InputError(f"seed must be a whole number from 0 up, not {type(seed).__name__} {seed!s:.20}")
     layout, rng = Layout(params, names), np.random.default_rng(seed)
-    args = lists_to_arrays(args)
+    args = tuple(map(lists_to_arrays, args))
     # Arrays among the arguments are copied; any other argument may hold arrays of its own.
     leaves = jax.tree.leaves(args)
     with float64_scope(f, grad, *(leaf for leaf in leaves if not hasattr(leaf, "shape"))) as captured:

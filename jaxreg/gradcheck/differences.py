@@ -26,7 +26,7 @@ def noise_levels(cost: Cost, points: np.ndarray, steps: np.ndarray, rng: np.rand
     directions = 1e-3 * steps * rng.normal(size=points.shape) / math.sqrt(points.shape[1])
     lines = points[:, None] + np.arange(1, 17)[:, None] * directions[:, None]
     values = cost.values(np.concatenate(lines)).reshape(len(points), -1)
-    leftovers = np.abs(np.diff(values, 6)) / math.sqrt(math.comb(12, 6))
+    leftovers = abs(np.diff(values, 6)) / math.sqrt(math.comb(12, 6))
     usable = (row[np.isfinite(row)] for row in leftovers)
     return [float(np.median(row)) if row.size else 0.0 for row in usable]
 
@@ -46,17 +46,17 @@ def slopes(cost: Cost, point: np.ndarray, coordinates: np.ndarray, moves: np.nda
 
     central = (ahead - behind) / (2 * step)
     extrapolated = central[1:] + np.diff(central, axis=0) / (_SHRINK**2 - 1)
-    value, truncation = extrapolated[1:], np.abs(np.diff(extrapolated, axis=0))
+    value, truncation = extrapolated[1:], abs(np.diff(extrapolated, axis=0))
     # Curvature parts the one-sided slopes in proportion to the step; a kink parts them at any step.
     gap = (ahead - 2 * here + behind) / step
-    jump = np.abs(gap[2:] + np.diff(gap, axis=0)[1:] / (_SHRINK - 1))
-    spacing = cost.rounding * np.maximum(np.abs(ahead), np.abs(behind))[2:] / step[2:]
+    jump = abs(gap[2:] + np.diff(gap, axis=0)[1:] / (_SHRINK - 1))
+    spacing = cost.rounding * np.maximum(abs(ahead), abs(behind))[2:] / step[2:]
     blur = _SAFETY * (truncation + np.maximum(spacing, noise / step[2:]))
     error = np.nan_to_num(blur + jump, nan=np.inf, posinf=np.inf)
 
     best = np.argmin(error, axis=0), np.arange(len(moves))
     # Ripples finer than the winning step pass for noise, yet finer rungs agree on another slope.
-    disagreement = np.abs(value - value[best])
+    disagreement = abs(value - value[best])
     finer = np.arange(len(value))[:, None] > best[0]
     dissent = finer & (value != 0) & (disagreement > _SAFETY * (truncation + jump + spacing))
     doubt = 2 * np.max(np.where(dissent, disagreement, 0), axis=0)

@@ -42,7 +42,7 @@ class Evidence:
         self.tolerance = max(RELATIVE_TOLERANCE, 1e3 * rounding)
         # Near an optimum a derivative is all cancellation, so it is also judged by its size elsewhere.
         sizes = np.where(np.isnan(self.autodiff), self.claimed, self.autodiff)
-        typical = np.median(np.abs(np.nan_to_num(sizes, posinf=0, neginf=0)), axis=0)
+        typical = np.median(abs(np.nan_to_num(sizes, posinf=0, neginf=0)), axis=0)
         self._floor = max(1e-9, 1e2 * rounding) * typical
 
         suspects = self._differ(self.claimed, self.autodiff, self._floor)
@@ -64,13 +64,13 @@ class Evidence:
 
     def relative_errors(self) -> np.ndarray:
         """The claim's relative errors, with NaN for gaps that were put down to a kink or to noise."""
-        sizes = np.maximum(np.abs(self.claimed), np.abs(self.expected))
+        sizes = np.maximum(abs(self.claimed), abs(self.expected))
         sizes = np.where(self.faulty, sizes, np.maximum(sizes, self._floor / self.tolerance))
-        errors = np.abs(self.claimed - self.expected) / np.where(sizes > 0, sizes, 1)
+        errors = abs(self.claimed - self.expected) / np.where(sizes > 0, sizes, 1)
         return np.where(self.faulty | (errors <= self.tolerance), errors, np.nan)
 
     def _differ(self, a: np.ndarray, b: np.ndarray, slack: np.ndarray) -> np.ndarray:
-        return np.abs(a - b) > self.tolerance * np.maximum(np.abs(a), np.abs(b)) + slack
+        return abs(a - b) > self.tolerance * np.maximum(abs(a), abs(b)) + slack
 
     def _persists(self, at: int) -> np.ndarray:
         """Which gaps from autodiff survive tiny moves. A bug's does; a kink's and rounding error's do not."""
@@ -81,21 +81,21 @@ class Evidence:
         for other in nearby[~np.isnan(self._cost.values(nearby))]:
             if (claimed := self._claim(other)) is not None:
                 autodiff = self._cost.autodiff(other, seed=self._rng.uniform(1, 2))
-                drift = np.fmax(drift, np.abs(claimed - autodiff - gap))
-        return drift < np.abs(gap) / 4
+                drift = np.fmax(drift, abs(claimed - autodiff - gap))
+        return drift < abs(gap) / 4
 
-    def _claimed_along(self, at: int, groups: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        return np.sum(self.claimed[at, groups] * self._survey.steps[at, groups] * weights, axis=1)
+    def _claimed_along(self, at: int, groups: np.ndarray, directions: np.ndarray) -> np.ndarray:
+        return np.sum(self.claimed[at, groups] * self._survey.steps[at, groups] * directions, axis=1)
 
-    def _test_along(self, at: int, groups: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, ...]:
+    def _test_along(self, at: int, groups: np.ndarray, directions: np.ndarray) -> tuple[np.ndarray, ...]:
         """Difference along each row of `groups`: the slope, its error bar, and if it refutes the claim."""
-        moves = self._survey.steps[at, groups] * weights
+        moves = self._survey.steps[at, groups] * directions
         found = slopes(self._cost, self._survey.points[at], groups, moves, self._noise[at])
-        claimed = self._claimed_along(at, groups, weights)
+        claimed = self._claimed_along(at, groups, directions)
         slack = found.error + np.linalg.norm(self._floor[groups] * moves, axis=1)
         undefined = ~np.isfinite(claimed) & found.smooth & self._answered[at]
         refuted = self._differ(claimed, found.value, slack) | undefined
-        sharp = found.error <= 1e-2 * np.maximum(self._survey.step_change, np.abs(found.value))
+        sharp = found.error <= 1e-2 * np.maximum(self._survey.step_change, abs(found.value))
         self.verified[at, groups[sharp & ~refuted & np.isfinite(claimed)]] = True
         return found.value, found.error, refuted
 
@@ -116,11 +116,11 @@ class Evidence:
         groups = np.minimum(slots, size - 1)
         failures = np.zeros(len(groups), int)
         for at in range(len(self.claimed)):
-            weights = self._rng.uniform(0.5, 1, groups.shape) * self._rng.choice([-1, 1], groups.shape)
-            weights *= (slots < size) / math.sqrt(width)
-            value, _, refuted = self._test_along(at, groups, weights)
+            directions = self._rng.uniform(0.5, 1, groups.shape) * self._rng.choice([-1, 1], groups.shape)
+            directions *= (slots < size) / math.sqrt(width)
+            value, _, refuted = self._test_along(at, groups, directions)
             failures += refuted
-            errors = np.abs(self._claimed_along(at, groups, weights) / value - 1)
+            errors = abs(self._claimed_along(at, groups, directions) / value - 1)
             self.group_error = np.fmax.reduce(errors[errors <= self.tolerance], initial=self.group_error)
         failed = np.argsort(-failures, kind="stable")[: np.count_nonzero(failures)]
         examined = failed[: math.ceil(_GROUPS / width)]

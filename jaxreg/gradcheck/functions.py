@@ -4,16 +4,15 @@ import copy
 import functools
 import re
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg.errors import InputError, printable
 from jaxreg.gradcheck.layout import Layout, ShapeMismatch, real_array
 from jaxreg.gradcheck.precision import rounding_unit
 from jaxreg.gradcheck.programs import program_for, scaled_gradient
+from jaxreg.runtime.errors import InputError, printable
 
 BATCH = 64
 # A Python loop over rows unrolls into a program that takes longer to compile than to difference.
@@ -26,10 +25,10 @@ def _summary(error: Exception) -> str:
     return printable(f"{type(error).__name__}: {str(error).partition(chr(10))[0]}", 160)
 
 
-def _widen(leaf: Any, integers: bool) -> Any:
+def _widen(leaf: object, integers: bool) -> object:
     """Data in float64. Integer arrays are left alone unless asked, since they may be indices or keys."""
     kinds = "iuf" if integers else "f"
-    if hasattr(leaf, "iloc"):  # pandas, whose labels the function may use
+    if hasattr(leaf, "iloc") and hasattr(leaf, "astype"):  # pandas, whose labels the function may use
         numeric = (array := real_array(leaf)) is not None and array.dtype.kind in kinds
         return leaf.astype(np.float64) if numeric else leaf
     if not isinstance(leaf, np.ndarray | np.floating | jax.Array) or (array := real_array(leaf)) is None:
@@ -37,17 +36,16 @@ def _widen(leaf: Any, integers: bool) -> Any:
     return array.astype(np.float64)[()] if array.dtype.kind in kinds + "V" else array
 
 
-def _fresh(leaf: Any) -> Any:
+def _fresh[Leaf](leaf: Leaf) -> Leaf:
     return copy.copy(leaf) if isinstance(leaf, np.ndarray) or hasattr(leaf, "iloc") else leaf
 
 
 class UserFunction:
     """Calls `function(params, *args)` on copies, so that nothing it overwrites is seen again."""
 
-    def __init__(self, label: str, function: Callable[..., Any], layout: Layout, args: tuple) -> None:
+    def __init__(self, label: str, function: Callable[..., object], layout: Layout, args: object) -> None:
         self._function, self.layout = function, layout
-        leaves = jax.tree.leaves(args)
-        self._structure: Any = jax.tree.structure(args)
+        leaves, self._structure = jax.tree.flatten(args)
         failures = []
         # NumPy code assigns into its arrays and JAX code uses `.at`, so settle on whichever runs.
         for integers, self._wants_jax in [(True, False), (True, True), (False, False), (False, True)]:
@@ -64,16 +62,17 @@ class UserFunction:
             return
         raise InputError(f"{label}(params, *args) raised {_summary(failures[0])}") from failures[0]
 
-    def __call__(self, vector: Any) -> Any:
+    def __call__(self, vector: np.ndarray | jax.Array) -> object:
         leaves = [_fresh(leaf) for leaf in self._leaves]
         if self._wants_jax:
             vector = jnp.asarray(vector)
             leaves = [jnp.asarray(leaf) if isinstance(leaf, np.ndarray) else leaf for leaf in leaves]
-        return self._function(self.layout.unflatten(_fresh(vector)), *self._structure.unflatten(leaves))
+        args = jax.tree.unflatten(self._structure, leaves)
+        return self._function(self.layout.unflatten(_fresh(vector)), *args)
 
     def scalar(self, vector: jax.Array) -> jax.Array:
         """The result of a cost, without the axes of length 1 that it may have."""
-        return jnp.reshape(self(vector), ())
+        return jnp.asarray(self(vector)).reshape(())
 
 
 class Cost:
@@ -88,8 +87,8 @@ class Cost:
         self.rounding = rounding_unit(value)
         self.inner_rounding = self.rounding  # coarser if f passes through float32 on the way
         self.has_own_rules = True
-        self._batched: Callable[..., Any] | None = None
-        self._pullback: Callable[..., Any] = functools.partial(scaled_gradient, f.scalar)
+        self._batched: Callable[..., jax.Array] | None = None
+        self._pullback: Callable[..., jax.Array] = functools.partial(scaled_gradient, f.scalar)
         self.why_no_autodiff = self._compile()
         if needs_autodiff and self.why_no_autodiff:
             try:  # run op by op, jax.grad also follows Python branches

@@ -1,13 +1,13 @@
 """A pytree of parameters seen as one float64 vector, with a name for each coordinate."""
 
 import math
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
 
 import jax
 import numpy as np
 
-from jaxreg.errors import InputError, listing
+from jaxreg.runtime.errors import InputError, listing
 
 # Measuring every coordinate's scale takes time that grows as the square of their count.
 MAX_PARAMETERS = 10_000
@@ -17,7 +17,7 @@ class ShapeMismatch(Exception):
     """A gradient is not laid out like the parameters. It becomes a report, and never reaches the caller."""
 
 
-def real_array(value: Any) -> np.ndarray | None:
+def real_array(value: object) -> np.ndarray | None:
     """`value` as an array of real numbers, or None if it is anything else."""
     try:
         array = np.asarray(value)
@@ -26,13 +26,13 @@ def real_array(value: Any) -> np.ndarray | None:
     return array if array.dtype.kind in "biuf" or array.dtype == jax.numpy.bfloat16 else None
 
 
-def lists_to_arrays(tree: Any) -> Any:
+def lists_to_arrays(tree: object) -> object:
     """The tree with each rectangular list of numbers made one array, as whoever wrote `[0, 0, 0]` meant."""
 
-    def holds_numbers(node: Any) -> bool:
+    def holds_numbers(node: object) -> bool:
         return isinstance(node, list) and all(np.isscalar(item) or holds_numbers(item) for item in node)
 
-    def is_table(node: Any) -> bool:
+    def is_table(node: object) -> bool:
         return holds_numbers(node) and real_array(node) is not None
 
     return jax.tree.map(lambda node: np.array(node) if is_table(node) else node, tree, is_leaf=is_table)
@@ -41,10 +41,9 @@ def lists_to_arrays(tree: Any) -> Any:
 class Layout:
     """Converts between the user's parameters and a flat vector. `start` is the point that was given."""
 
-    def __init__(self, params: Any, names: Any = None) -> None:
-        located, structure = jax.tree.flatten_with_path(lists_to_arrays(params))
+    def __init__(self, params: object, names: object = None) -> None:
+        located, self._structure = jax.tree.flatten_with_path(lists_to_arrays(params))
         self._paths = ["params" + jax.tree_util.keystr(path) for path, _ in located]
-        self._structure: Any = structure
         leaves = []
         for path, (_, leaf) in zip(self._paths, located, strict=True):
             if (array := real_array(leaf)) is None:
@@ -59,9 +58,7 @@ class Layout:
                 + (", so check a smaller model with the same code" if self.size else "")
             )
         self.start = np.concatenate([leaf.ravel().astype(np.float64) for leaf in leaves])
-        self._names = (
-            None if names is None else [n for leaf in jax.tree.leaves(names) for n in np.ravel(leaf)]
-        )
+        self._names = None if names is None else list(chain(*map(np.ravel, jax.tree.leaves(names))))
         if self._names is not None and len(self._names) != self.size:
             raise InputError(f"names has {len(self._names)} entries for {self.size} parameters")
         if (unusable := np.flatnonzero(~np.isfinite(self.start))).size:
@@ -76,14 +73,13 @@ class Layout:
         index = np.unravel_index(coordinate - self._offsets[leaf], self._shapes[leaf])
         return self._paths[leaf] + (f"[{', '.join(map(str, index))}]" if index else "")
 
-    def unflatten(self, vector: Any) -> Any:
+    def unflatten(self, vector: np.ndarray | jax.Array) -> object:
         """Parameters in the user's structure, as views of a NumPy or JAX vector."""
-        return self._structure.unflatten(
-            vector[offset : offset + math.prod(shape)].reshape(shape) if shape else vector[offset]
-            for offset, shape in zip(self._offsets, self._shapes, strict=False)
-        )
+        spans = zip(self._offsets, self._shapes, strict=False)
+        leaves = [vector[i : i + math.prod(s)].reshape(s) if s else vector[i] for i, s in spans]
+        return jax.tree.unflatten(self._structure, leaves)
 
-    def leaves_of(self, gradient: Any) -> list[np.ndarray]:
+    def leaves_of(self, gradient: object) -> list[np.ndarray]:
         """A gradient's arrays in the parameters' order. Lists, tuples and arrays stand in for each other."""
         template = self.unflatten(self.start)
         try:
@@ -94,14 +90,14 @@ class Layout:
             raise
 
 
-def _fits(template: Any, value: Any) -> bool:
+def _fits(template: object, value: object) -> bool:
     try:
         return bool(list(_matching_leaves(template, value, "")))
     except ShapeMismatch:
         return False
 
 
-def _matching_leaves(template: Any, value: Any, path: str) -> Iterator[np.ndarray]:
+def _matching_leaves(template: object, value: object, path: str) -> Iterator[np.ndarray]:
     if isinstance(template, np.ndarray | np.generic):
         array = real_array(value)
         if array is not None and (array.shape == template.shape or (array.ndim, template.size) == (0, 1)):
@@ -109,7 +105,8 @@ def _matching_leaves(template: Any, value: Any, path: str) -> Iterator[np.ndarra
             return
     elif isinstance(template, tuple | list):
         dimensions = getattr(value, "ndim", 0)
-        if (isinstance(value, tuple | list) or dimensions) and len(value) == len(template):
+        is_sequence = isinstance(value, tuple | list) or dimensions > 0
+        if is_sequence and isinstance(value, Iterable) and len(list(value)) == len(template):
             for i, (child, part) in enumerate(zip(template, value, strict=True)):
                 yield from _matching_leaves(child, part, f"{path}[{i}]")
             return
@@ -124,12 +121,12 @@ def _matching_leaves(template: Any, value: Any, path: str) -> Iterator[np.ndarra
     raise ShapeMismatch(f"{path} is {_describe(template)}, but its gradient is {_describe(value)}")
 
 
-def _children(node: Any) -> dict[str, Any]:
+def _children(node: object) -> dict[str, object]:
     located, _ = jax.tree.flatten_with_path(node, is_leaf=lambda other: other is not node)
     return {jax.tree_util.keystr(path): child for path, child in located}
 
 
-def _describe(value: Any) -> str:
+def _describe(value: object) -> str:
     if isinstance(value, Mapping):
         return f"a mapping of {listing(map(str, value))}"
     if isinstance(value, tuple | list):

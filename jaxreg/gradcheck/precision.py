@@ -5,7 +5,7 @@ import functools
 import gc
 import types
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import TypeGuard
 
 import jax
 import numpy as np
@@ -15,15 +15,18 @@ from jaxreg.gradcheck.programs import forget_programs
 _LIBRARIES = {"builtins", "jax", "jaxlib", "numpy", "optax", "pandas", "scipy"}
 _MOST_OBJECTS = 20_000
 
+type _Reader = Callable[[], object]
+type _Writer = Callable[[object], None]
 
-def rounding_unit(array: Any) -> float:
+
+def rounding_unit(array: np.ndarray | jax.Array) -> float:
     """The relative spacing of an array's type, and never finer than float64's."""
     floating = jax.numpy.issubdtype(array.dtype, jax.numpy.floating)
     return max(float(jax.numpy.finfo(array.dtype).eps) if floating else 0.0, 2.0**-52)
 
 
 @contextlib.contextmanager
-def float64_scope(*functions: Any) -> Iterator[list[Any]]:
+def float64_scope(*functions: object) -> Iterator[list[np.ndarray | jax.Array]]:
     """Switch this thread to float64, and silence the overflows that probing far from a point provokes.
 
     Yields the arrays that the functions reach without being handed them: closures, globals, attributes.
@@ -33,14 +36,14 @@ def float64_scope(*functions: Any) -> Iterator[list[Any]]:
     the functions are lent views. Caches are cleared only for an array that is stuck and cannot be swapped.
     """
     nodes = _reachable(functions)
-    captured: list[Any] = [node for node in nodes if isinstance(node, np.ndarray | jax.Array)]
+    captured = [node for node in nodes if isinstance(node, np.ndarray | jax.Array)]
     with contextlib.ExitStack() as scope:
         shared = []
         if not jax.config.read("jax_enable_x64") and any(map(_narrows, captured)):
             views = {id(array): array.view() for array in filter(_narrows, captured)}
             for node in nodes:
                 _lend(node, views, scope)
-            shared = [node for node in _reachable(functions) if id(node) in views]
+            shared = [array for array in filter(_narrows, _reachable(functions)) if id(array) in views]
         scope.callback(_release, shared)
         scope.enter_context(jax.enable_x64(True))
         _release(shared)
@@ -50,13 +53,14 @@ def float64_scope(*functions: Any) -> Iterator[list[Any]]:
         yield captured
 
 
-def _narrows(array: Any) -> bool:
+def _narrows(array: object) -> TypeGuard[np.ndarray]:
     """Whether JAX, in its present mode, takes this NumPy array in a narrower type than its own."""
-    numeric = isinstance(array, np.ndarray) and array.dtype.kind in "iufc" and not hasattr(array, "mask")
-    return numeric and jax.dtypes.canonicalize_dtype(array.dtype) != array.dtype
+    if not isinstance(array, np.ndarray) or array.dtype.kind not in "iufc" or hasattr(array, "mask"):
+        return False
+    return jax.dtypes.canonicalize_dtype(array.dtype) != array.dtype
 
 
-def _lend(holder: Any, views: dict[int, np.ndarray], scope: contextlib.ExitStack) -> None:
+def _lend(holder: object, views: dict[int, np.ndarray], scope: contextlib.ExitStack) -> None:
     """Swap the arrays in a closure cell, dict, list or object for their views until `scope` closes."""
     for read, write in _variables(holder):
         if (view := views.get(id(array := read()))) is not None:
@@ -64,22 +68,20 @@ def _lend(holder: Any, views: dict[int, np.ndarray], scope: contextlib.ExitStack
             write(view)
 
 
-def _give_back(read: Callable[[], Any], write: Callable[[Any], None], view: Any, array: Any) -> None:
+def _give_back(read: _Reader, write: _Writer, view: np.ndarray, array: object) -> None:
     with contextlib.suppress(LookupError, ValueError):  # the functions may have deleted or reassigned it
         if read() is view:
             write(array)
 
 
-def _variables(holder: Any) -> Iterator[tuple[Callable[[], Any], Callable[[Any], None]]]:
+def _variables(holder: object) -> Iterator[tuple[_Reader, _Writer]]:
     """A reader and a writer for each assignable place in `holder` that may hold a NumPy array."""
     if isinstance(holder, types.CellType) and _referents(holder):
         yield lambda: holder.cell_contents, functools.partial(setattr, holder, "cell_contents")
-    table: Any = (
-        holder.__globals__ if isinstance(holder, types.FunctionType) else getattr(holder, "__dict__", holder)
-    )
-    if type(table) in (dict, list):
-        entries: list[tuple[Any, Any]] = list(table.items() if isinstance(table, dict) else enumerate(table))
-        for key, value in entries:
+    is_function = isinstance(holder, types.FunctionType)
+    table = getattr(holder, "__globals__" if is_function else "__dict__", holder)
+    if isinstance(table, dict | list) and type(table) in (dict, list):
+        for key, value in list(table.items() if isinstance(table, dict) else enumerate(table)):
             if isinstance(value, np.ndarray):
                 yield functools.partial(table.__getitem__, key), functools.partial(table.__setitem__, key)
 
@@ -89,8 +91,9 @@ def _release(arrays: Sequence[np.ndarray]) -> None:
 
     def stuck(array: np.ndarray) -> bool:
         trace = jax.make_jaxpr(lambda: jax.lax.neg(array))()
-        seen = trace.eqns[0].invars[0].aval
-        return seen.dtype != jax.dtypes.canonicalize_dtype(array.dtype)
+        return getattr(trace.eqns[0].invars[0].aval, "dtype", None) != jax.dtypes.canonicalize_dtype(
+            array.dtype
+        )
 
     # A trace may live on in a reference cycle, such as that of the exception it failed with.
     for forget in (forget_programs, jax.clear_caches):
@@ -99,8 +102,8 @@ def _release(arrays: Sequence[np.ndarray]) -> None:
             gc.collect()
 
 
-def _reachable(roots: Sequence[Any]) -> list[Any]:
-    seen: dict[int, Any] = {}
+def _reachable(roots: Sequence[object]) -> list[object]:
+    seen: dict[int, object] = {}
     queue = list(roots)
     for node in queue:
         if id(node) not in seen and len(seen) < _MOST_OBJECTS:
@@ -109,7 +112,7 @@ def _reachable(roots: Sequence[Any]) -> list[Any]:
     return list(seen.values())
 
 
-def _referents(node: Any) -> list[Any]:
+def _referents(node: object) -> list[object]:
     if isinstance(node, np.ndarray | jax.Array | types.ModuleType):
         return []
     if isinstance(node, dict):
@@ -130,7 +133,7 @@ def _referents(node: Any) -> list[Any]:
     return [*getattr(node, "__dict__", {}).values(), type(node)]
 
 
-def _globals_used(function: types.FunctionType) -> list[Any]:
+def _globals_used(function: types.FunctionType) -> list[object]:
     if _in_library(function.__globals__.get("__name__", "")):
         return []
     codes = [function.__code__]

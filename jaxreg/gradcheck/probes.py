@@ -1,7 +1,7 @@
 """Where to look: each coordinate's natural step, and points around the given one.
 
 One point is not enough. At an optimum every multiple of the gradient is zero, at w = 0 a penalty vanishes,
-and while all weights are positive a forgotten sign does no harm.
+and while all parameters are positive a forgotten sign does no harm.
 """
 
 from dataclasses import dataclass
@@ -40,11 +40,9 @@ def values_along(cost: Cost, point: np.ndarray, coordinates: np.ndarray, moves: 
 
 def survey(cost: Cost, given: np.ndarray, rng: np.random.Generator) -> Survey | None:
     """Measure the cost around `given`. None if no point of its domain can be found."""
-    plain = np.maximum(np.abs(given), 1.0)
+    plain = np.maximum(abs(given), 1.0)
     scattered = given + plain * rng.normal(size=(8, given.size))
-    candidates = np.vstack(
-        [given, np.abs(given), np.abs(given) + 0.5, -given, 0.5 / plain, scattered, 0 * given]
-    )
+    candidates = np.vstack([given, abs(given), abs(given) + 0.5, -given, 0.5 / plain, scattered, 0 * given])
     values = cost.values(candidates)
     if np.isnan(values).all():
         return None
@@ -53,7 +51,7 @@ def survey(cost: Cost, given: np.ndarray, rng: np.random.Generator) -> Survey | 
 
     # A perfect fit costs nothing, so its size is taken from what scaling the parameters would cost.
     rescaled = cost.values(np.outer([0.9, 1.1], base))
-    size = float(np.nanmax([abs(value), *np.abs(rescaled - value)])) or 1.0
+    size = float(np.nanmax([abs(value), *abs(rescaled - value)])) or 1.0
     steps = _natural_steps(cost, base, value, _STEP_SHARE * size)
 
     near, far = rng.normal(size=(2, base.size)) * steps / np.sqrt(base.size)
@@ -71,17 +69,17 @@ def survey(cost: Cost, given: np.ndarray, rng: np.random.Generator) -> Survey | 
     ]
     points = np.array([base, *(probe for probe in probes if probe is not None)])
     # Far probes cost more, so longer steps resolve them better; too long, and a periodic cost aliases.
-    steps = np.clip(np.abs(points - base) / 10, steps, 10 * steps)
+    steps = np.clip(abs(points - base) / 10, steps, 10 * steps)
     return Survey(points, steps, _STEP_SHARE * size, first == 0)
 
 
 def _probe(cost: Cost, centre: np.ndarray, move: np.ndarray, furthest: float) -> np.ndarray | None:
     """The longest part of `move` that stays in the domain and changes the cost by at most `furthest`."""
     # The second form serves a centre on the edge of a positive domain.
-    for direction in (move, np.abs(move)):
+    for direction in (move, abs(move)):
         points = np.vstack([centre, centre + np.outer(0.5 ** np.arange(15), direction)])
         values = cost.values(points)
-        usable = np.abs(values[1:] - values[0]) <= furthest
+        usable = abs(values[1:] - values[0]) <= furthest
         if usable.any():
             return points[1 + np.argmax(usable)]
     return None
@@ -93,9 +91,9 @@ def _natural_steps(cost: Cost, point: np.ndarray, value: float, target: float) -
     def change(coordinates: np.ndarray, steps: np.ndarray) -> np.ndarray:
         moves = np.concatenate([steps, -steps])[:, None]
         both = values_along(cost, point, np.tile(coordinates, 2)[:, None], moves).reshape(2, -1)
-        return np.nan_to_num(np.fmax(*np.abs(both - value)), nan=np.inf, posinf=np.inf)
+        return np.nan_to_num(np.fmax(*abs(both - value)), nan=np.inf, posinf=np.inf)
 
-    plain = 0.1 * np.maximum(np.abs(point), 1.0)
+    plain = 0.1 * np.maximum(abs(point), 1.0)
     steps = plain.copy()
     low, high = plain / _STEP_LIMIT, plain * _STEP_LIMIT
     searching = np.arange(point.size)

@@ -4,10 +4,9 @@ import math
 from collections import Counter
 from dataclasses import asdict, dataclass
 from enum import StrEnum
-from typing import Any
 
-from jaxreg.errors import listing, printable
-from jaxreg.strict_json import strict
+from jaxreg.runtime.errors import listing, printable
+from jaxreg.runtime.strict_json import Json, strict_fields
 
 _MOST_SHOWN = 8
 
@@ -72,9 +71,9 @@ class GradientReport:
             return Slip.SHAPE
         return Counter(m.slip for m in self.mismatches).most_common(1)[0][0] if self.mismatches else None
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> dict[str, Json]:
         """The report as strict JSON values: None stands for NaN and infinity."""
-        return strict({"ok": self.ok, "slip": self.slip, **asdict(self)})
+        return strict_fields({"ok": self.ok, "slip": self.slip, **asdict(self)})
 
     def __bool__(self) -> bool:
         return self.ok

@@ -7,7 +7,7 @@ from pathlib import Path
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from jaxreg.errors import InputError, unknown
+from jaxreg.runtime.errors import InputError, unknown
 from jaxreg.runtime.files import replacing
 
 PANEL = (6.0, 4.2)

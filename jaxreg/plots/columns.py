@@ -1,22 +1,22 @@
 """Columns of data, before any model."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from numpy.typing import ArrayLike
 
-from jaxreg.columns import Encoding
-from jaxreg.errors import InputError
-from jaxreg.inputs import as_numbers
+from jaxreg.data.columns import Data, Encoding
+from jaxreg.data.sources import as_numbers
 from jaxreg.plots import style
 from jaxreg.plots.fits import MOST_TERMS
 from jaxreg.plots.points import thinned, vector
+from jaxreg.runtime.errors import InputError
 
 
 def scatter(
-    x: Any,
-    y: Any,
+    x: ArrayLike,
+    y: ArrayLike,
     ax: Axes | None = None,
     *,
     names: Sequence[str] = ("x", "y"),
@@ -35,7 +35,7 @@ def scatter(
 
 
 def feature_ranges(
-    X: Any, ax: Axes | None = None, *, names: Sequence[str] | None = None, title: str = "Ranges"
+    X: Data, ax: Axes | None = None, *, names: Sequence[str] | None = None, title: str = "Ranges"
 ) -> Axes:
     """Each column's range, middle half and median on one axis. `model.transform(X)` shows a scaler."""
     values = np.asarray(as_numbers("X", X), float)

@@ -1,33 +1,35 @@
 """Learning curves: the cost of each run, step by step."""
 
-from typing import Any
-
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LogNorm, Normalize
+from matplotlib.typing import LineStyleType
 
-from jaxreg.errors import InputError
-from jaxreg.model import Model
 from jaxreg.plots import style
 from jaxreg.plots.runs import above, best_run, describe, early_steps, has_curves, like_best
-from jaxreg.results import Sweep
-from jaxreg.text import short
+from jaxreg.plots.style import Look
+from jaxreg.results.comparison import Comparison
+from jaxreg.results.model import Model
+from jaxreg.runtime.errors import InputError, Keyword, Message
+from jaxreg.runtime.text import short
 
 _MOST_NAMED, _MOST_LINES, _MOST_STEPS = 12, 60, 600
-_DIVERGED: dict[str, Any] = {"color": style.RED, "ls": "--"}
+_DIVERGED: Look = {"color": style.RED, "ls": "--"}
+_GIVE_STEPS = Message("give ", Keyword("alpha"), " or ", Keyword("steps"))
+_DASHES: list[LineStyleType] = ["-", ":", "-.", (0, (5, 1, 1, 1, 1, 1))]
 _SETTINGS = {"alpha": "learning rate α", "degree": "degree", "l2": "penalty l2"}
 
 
-def learning_curves(runs: Sweep | Model, ax: Axes | None = None, *, optimum: float | None = None) -> Axes:
+def learning_curves(
+    runs: Comparison | Model, ax: Axes | None = None, *, optimum: float | None = None
+) -> Axes:
     """The cost against the step, or its excess over `optimum`. Diverged runs leave by the top."""
     if isinstance(runs, Model):
         return _one_curve(runs, ax, optimum)
     best = best_run(runs)
     if not has_curves(runs):
-        raise InputError(
-            "these runs were solved outright, so they have no learning curves; give alpha or steps"
-        )
+        raise InputError("these runs were solved outright, so they have no learning curves; ", _GIVE_STEPS)
     among, where = np.arange(len(runs)), ""
     if len(runs) > _MOST_NAMED and {"alpha", "solver"} & set(runs.varied()):
         among, where = like_best(runs, ("degree", "l2"))
@@ -35,7 +37,7 @@ def learning_curves(runs: Sweep | Model, ax: Axes | None = None, *, optimum: flo
     shown = shown if best is None else np.union1d(shown, [best])
     where += f" ({len(shown)} of {len(among):,} runs)" * (len(shown) < len(among))
 
-    ax = _axes(ax, f"Learning curves{where}", set(runs.solver[shown]), optimum)
+    ax = _axes(ax, f"Learning curves{where}", set(runs.unit[shown]), optimum)
     settings, diverged = runs.varied(among), runs.status[shown] == "diverged"
     looks = (_each_named if len(shown) <= _MOST_NAMED else _in_families)(ax, runs, shown, settings)
     if best is not None and len(shown) > 1:
@@ -49,17 +51,22 @@ def learning_curves(runs: Sweep | Model, ax: Axes | None = None, *, optimum: flo
 
 def _one_curve(model: Model, ax: Axes | None, optimum: float | None) -> Axes:
     if not has_curves(model):
-        raise InputError("this model was solved outright, so it has no learning curve; give alpha or steps")
+        raise InputError("this model was solved outright, so it has no learning curve; ", _GIVE_STEPS)
     rate = "" if model.alpha is None else f" at α {short(model.alpha)}"
-    ax = _axes(ax, f"{style.named(model.solver)}{rate}: {model.status}", {model.solver}, optimum)
+    ax = _axes(
+        ax,
+        f"{style.named(model.solver)}{rate}: {model.status}",
+        {"epoch" if model.solver == "sgd" else "step"},
+        optimum,
+    )
     diverged = model.status == "diverged"
-    look = _DIVERGED if diverged else {"color": style.BLUE}
+    look: Look = _DIVERGED if diverged else {"color": style.BLUE}
     _draw(ax, model.history_steps, model.history[None], np.array([diverged]), [look], optimum)
     return ax
 
 
-def _axes(ax: Axes | None, title: str, solvers: set[str], optimum: float | None) -> Axes:
-    unit = "epoch" if solvers == {"sgd"} else "pass over the rows" if "sgd" in solvers else "step"
+def _axes(ax: Axes | None, title: str, units: set[str], optimum: float | None) -> Axes:
+    unit = units.pop() if len(units) == 1 else "pass over the rows"
     return style.styled(ax, title, unit, "cost J" if optimum is None else "cost J above the optimum")
 
 
@@ -71,26 +78,24 @@ def _spread(values: np.ndarray, most: int) -> np.ndarray:
     return values[np.unique(np.linspace(0, len(values) - 1, most).round().astype(int))]
 
 
-def _each_named(ax: Axes, runs: Sweep, shown: np.ndarray, settings: list[str]) -> dict[int, dict[str, Any]]:
+def _each_named(ax: Axes, runs: Comparison, shown: np.ndarray, settings: list[str]) -> dict[int, Look]:
     """A legend entry for every run. Colour follows the solver, or else the order of the runs."""
-    looks, usable = {}, shown[runs.status[shown] != "diverged"]
+    looks: dict[int, Look] = {}
+    usable = shown[runs.status[shown] != "diverged"]
     for run in shown:
-        look: dict[str, Any] = {"color": style.RAMP(np.searchsorted(usable, run) / max(1, len(usable) - 1))}
+        look: Look = {"color": style.RAMP(np.searchsorted(usable, run) / max(1, len(usable) - 1))}
         if "solver" in settings:
             earlier = np.count_nonzero(runs.solver[usable[usable < run]] == runs.solver[run])
-            look = {
-                "color": _solver_colour(runs, run),
-                "ls": ("-", ":", "-.", (0, (5, 1, 1, 1, 1, 1)))[earlier % 4],
-            }
+            look = {"color": _solver_colour(runs, run), "ls": _DASHES[earlier % len(_DASHES)]}
         label = f"{describe(runs, run, _with_rate(settings))}: {runs.status[run]}"
         looks[run] = {**(look if run in usable else _DIVERGED), "lw": 1.5, "label": label}
     return looks
 
 
-def _in_families(ax: Axes, runs: Sweep, shown: np.ndarray, settings: list[str]) -> dict[int, dict[str, Any]]:
+def _in_families(ax: Axes, runs: Comparison, shown: np.ndarray, settings: list[str]) -> dict[int, Look]:
     """Too many runs to name: a colour for each solver, or a colour bar for the setting that varies."""
     failed = runs.status[shown] == "diverged"
-    looks: dict[int, dict[str, Any]] = {run: {**_DIVERGED, "lw": 0.7, "alpha": 0.6} for run in shown[failed]}
+    looks: dict[int, Look] = {run: {**_DIVERGED, "lw": 0.7, "alpha": 0.6} for run in shown[failed]}
     if failed.any():
         looks[shown[failed][0]]["label"] = "diverged"
     usable = shown[~failed]
@@ -99,12 +104,8 @@ def _in_families(ax: Axes, runs: Sweep, shown: np.ndarray, settings: list[str]) 
             own = usable[runs.solver[usable] == solver]
             looks |= {run: {"color": _solver_colour(runs, run), "lw": 0.7, "alpha": 0.3} for run in own}
             leader = own[np.lexsort((runs.cost[own], runs.converged_at[own]))[0]]
-            looks[leader] |= {
-                "lw": 1.8,
-                "alpha": 1,
-                "zorder": 3,
-                "label": describe(runs, leader, _with_rate(settings)),
-            }
+            label = describe(runs, leader, _with_rate(settings))
+            looks[leader] |= {"lw": 1.8, "alpha": 1, "zorder": 3, "label": label}
     elif len(usable):
         name = settings[0] if settings else "alpha"
         values = getattr(runs, name)[usable]
@@ -113,13 +114,12 @@ def _in_families(ax: Axes, runs: Sweep, shown: np.ndarray, settings: list[str]) 
         bar = ax.figure.colorbar(colours, ax=ax, label=_SETTINGS[name], pad=0.02)
         if by_size:
             style.plain_ticks(bar.ax.yaxis)
-        looks |= {
-            run: {"color": tint, "lw": 1} for run, tint in zip(usable, colours.to_rgba(values), strict=True)
-        }
+        for run, tint in zip(usable, colours.to_rgba(values), strict=True):
+            looks[run] = {"color": tint, "lw": 1}
     return looks
 
 
-def _solver_colour(runs: Sweep, run: int) -> str:
+def _solver_colour(runs: Comparison, run: int) -> str:
     return style.SERIES[list(dict.fromkeys(runs.solver)).index(runs.solver[run]) % len(style.SERIES)]
 
 
@@ -128,7 +128,7 @@ def _draw(
     steps: np.ndarray,
     costs: np.ndarray,
     diverged: np.ndarray,
-    looks: list[dict[str, Any]],
+    looks: list[Look],
     optimum: float | None,
 ) -> None:
     kept = early_steps(len(steps), _MOST_STEPS)

@@ -3,36 +3,41 @@
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from jaxreg.model import Model
 from jaxreg.plots.canvas import PANEL, panels
 from jaxreg.plots.curves import learning_curves
 from jaxreg.plots.fits import coefficients, fit_curve, predicted_against_actual, residuals
 from jaxreg.plots.grids import cost_by_rate, rate_degree_map, validation_curve
 from jaxreg.plots.points import numeric_inputs
 from jaxreg.plots.runs import best_run, has_curves
-from jaxreg.results import Sweep
+from jaxreg.results.comparison import Comparison
+from jaxreg.results.model import Model
+from jaxreg.results.sweep import Sweep
 from jaxreg.sampling import Sample
 
-Picture = Callable[..., Any]
+type Picture = Callable[..., Axes]
 
 
-def sweep_figure(runs: Sweep, sample: Callable[[], Sample]) -> Figure:
+def sweep_figure(runs: Comparison, sample: Callable[[], Sample] | None = None) -> Figure:
     """Learning curves and verdicts if rates vary; errors and the best fit if degrees or penalties do."""
     best, settings = best_run(runs), runs.varied()
     pictures: list[Picture] = []
     if has_curves(runs):
         # Optimizers part ways near the optimum, where the plain cost looks flat for all of them.
-        optimum = runs.diagnosis.optimal_cost if settings in (["solver"], ["solver", "alpha"]) else math.nan
+        optimum = runs.optimum(best or 0) if settings in (["solver"], ["solver", "alpha"]) else math.nan
         pictures.append(partial(learning_curves, runs, optimum=None if math.isnan(optimum) else optimum))
-    if "alpha" in settings:
-        pictures.append(partial(rate_degree_map if "degree" in settings else cost_by_rate, runs))
+    if "alpha" in settings and "degree" in settings and isinstance(runs, Sweep):
+        pictures.append(partial(rate_degree_map, runs))
+    elif "alpha" in settings:
+        pictures.append(partial(cost_by_rate, runs))
+    if not isinstance(runs, Sweep):
+        return _drawn(pictures)
     compared = [name for name in ("degree", "l2") if name in settings and len(runs.winners)]
     pictures += [partial(validation_curve, runs, against=name) for name in compared]
-    if best is not None and (compared or not pictures):
+    if sample and best is not None and (compared or not pictures):
         pictures.append(partial(over_data(runs.best), runs.best, sample()))
     return _drawn(pictures or [partial(validation_curve, runs)])
 
@@ -56,9 +61,8 @@ def over_data(model: Model) -> Picture:
 
 
 def _drawn(pictures: list[Picture], tall: bool = False) -> Figure:
-    figure, axes = panels(
-        len(pictures), 2 if len(pictures) in (2, 4) else 3, (PANEL[0], 6.0 if tall else 4.8)
-    )
+    columns = 2 if len(pictures) in (2, 4) else 3
+    figure, axes = panels(len(pictures), columns, (PANEL[0], 6.0 if tall else 4.8))
     for picture, ax in zip(pictures, axes, strict=True):
         picture(ax=ax)
     return figure

@@ -1,19 +1,21 @@
 """A model beside its data. X and y are as for `fit`; X may also be a `Sample`, which holds its own y."""
 
-from typing import Any
+import textwrap
 
 import numpy as np
 from matplotlib.axes import Axes
 
-from jaxreg.errors import InputError, listing
-from jaxreg.model import Model
+from jaxreg.data.columns import Column
 from jaxreg.plots import style
-from jaxreg.plots.points import numeric_inputs, observed, position, require_model
+from jaxreg.plots.points import Rows, numeric_inputs, observed, position, require_model
+from jaxreg.results.model import Model, baseline_text
+from jaxreg.runtime.errors import InputError, listing
 
 MOST_TERMS = 40
+_LABEL_WIDTH = 36
 
 
-def fit_curve(model: Model, X: Any, y: Any = None, ax: Axes | None = None) -> Axes:
+def fit_curve(model: Model, X: Rows, y: Column | None = None, ax: Axes | None = None) -> Axes:
     """The fitted line or polynomial over the data, for a model of one column, with its prediction band."""
     numeric, inputs = numeric_inputs(model), model.encoding.inputs
     if len(inputs) != 1 or not numeric:
@@ -30,8 +32,8 @@ def fit_curve(model: Model, X: Any, y: Any = None, ax: Axes | None = None) -> Ax
         ax.plot(across, curve, color=style.RED, lw=2, label="fit")
         if model.uncertainty is not None:
             margin = model.margin(grid, 0.95, "prediction")
-            band: Any = {"color": style.ORANGE, "alpha": 0.2, "lw": 0, "label": "95% prediction interval"}
-            ax.fill_between(across, curve - margin, curve + margin, **band)
+            low, high, label = curve - margin, curve + margin, "95% prediction interval"
+            ax.fill_between(across, low, high, color=style.ORANGE, alpha=0.2, lw=0, label=label)
     if room := np.ptp(actual):  # a high degree can swing far away between the rows
         ax.set_ylim(*np.clip(ax.get_ylim(), actual.min() - room / 2, actual.max() + room / 2))
     style.legend(ax)
@@ -39,7 +41,7 @@ def fit_curve(model: Model, X: Any, y: Any = None, ax: Axes | None = None) -> Ax
 
 
 def predictions(
-    model: Model, X: Any, y: Any = None, ax: Axes | None = None, *, feature: int | str = 0
+    model: Model, X: Rows, y: Column | None = None, ax: Axes | None = None, *, feature: int | str = 0
 ) -> Axes:
     """Predictions over targets, against one of the model's numeric input columns."""
     names = numeric_inputs(model)
@@ -52,7 +54,7 @@ def predictions(
     return ax
 
 
-def predicted_against_actual(model: Model, X: Any, y: Any = None, ax: Axes | None = None) -> Axes:
+def predicted_against_actual(model: Model, X: Rows, y: Column | None = None, ax: Axes | None = None) -> Axes:
     """A perfect fit lies on the diagonal."""
     (actual, predicted), caption = observed(model, X, y)
     target = style.named(model.target)
@@ -64,12 +66,11 @@ def predicted_against_actual(model: Model, X: Any, y: Any = None, ax: Axes | Non
     return ax
 
 
-def residuals(model: Model, X: Any, y: Any = None, ax: Axes | None = None) -> Axes:
+def residuals(model: Model, X: Rows, y: Column | None = None, ax: Axes | None = None) -> Axes:
     """Errors against predictions. A bend asks for a higher degree, and a fan shows uneven noise."""
     (actual, predicted), caption = observed(model, X, y)
-    ax = style.styled(
-        ax, f"Residuals{caption}", f"predicted {style.named(model.target)}", "actual − predicted"
-    )
+    target = style.named(model.target)
+    ax = style.styled(ax, f"Residuals{caption}", f"predicted {target}", "actual − predicted")
     error = actual - predicted
     style.dots(ax, predicted, error)
     ax.axhline(0, color=style.INK, lw=1, ls="--", label="no error")
@@ -90,8 +91,11 @@ def coefficients(model: Model, ax: Axes | None = None) -> Axes:
     with_intervals = plain and model.stderr is not None
     title = f"Largest {len(shown)} of {len(effect):,}" if len(shown) < len(effect) else "Coefficients"
     unit = {"zscore": "standard deviation", "none": "unit"}.get(model.scale, "scaled unit")
+    names = [model.features[term] for term in shown]
+    baselines = {c: level for c, level in model.baselines.items() if any(f"{c}=" in name for name in names)}
+    label = [f"change in {target}", f"per {unit}", *textwrap.wrap(baseline_text(baselines), _LABEL_WIDTH)]
     ax = style.styled(
-        ax, title + ", 95% intervals" * with_intervals, f"change in {target}\nper {unit}",
+        ax, title + ", 95% intervals" * with_intervals, "\n".join(label),
         "term" if plain else "orthogonal term, by its highest power",
     )  # fmt: skip
     rows = np.arange(len(shown))
@@ -100,5 +104,5 @@ def coefficients(model: Model, ax: Axes | None = None) -> Axes:
         low, high = (model.coef_interval() * model.divisor[:, None])[shown].T
         ax.hlines(rows, low, high, color=style.BLUE, lw=1.8)
     ax.plot(effect[shown], rows, "o", color=style.BLUE, ms=5)
-    style.name_rows(ax, [model.features[term] for term in shown])
+    style.name_rows(ax, names)
     return ax

@@ -1,34 +1,32 @@
 """How the runs of a sweep end, across its rates, degrees and penalties."""
 
-from typing import Any
-
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 
-from jaxreg.errors import InputError, unknown
 from jaxreg.plots import style
 from jaxreg.plots.runs import above, best_run, describe, like_best
-from jaxreg.results import Sweep
-from jaxreg.text import short
+from jaxreg.results.comparison import Comparison
+from jaxreg.results.sweep import Sweep
+from jaxreg.runtime.errors import InputError, Keyword, unknown
+from jaxreg.runtime.text import not_above, short
 
 _RATE = "learning rate α"
 _MARKERS = {"converged": "o", "slow": "s", "oscillating": "D"}
 
 
-def cost_by_rate(runs: Sweep, ax: Axes | None = None) -> Axes:
+def cost_by_rate(runs: Comparison, ax: Axes | None = None) -> Axes:
     """How far above the optimum each rate ends, and its verdict, with the stability limit if there is one."""
     shown, where = like_best(runs, ("solver", "degree", "l2"))
     rates, status = _rates(runs)[shown], runs.status[shown]
     if np.isnan(rates).any():
-        raise InputError("these runs have no learning rates to compare; give alpha")
-    optimum = runs.diagnosis.optimal_cost  # NaN for a loss whose optimum the sweep does not keep
+        raise InputError("these runs have no learning rates to compare; give ", Keyword("alpha"))
+    optimum = runs.optimum(shown[0])
     known = bool(np.isfinite(optimum))
     final = above(runs.cost, optimum) if known else runs.cost
     cost = final[shown]
-    ax = style.styled(
-        ax, f"Where each rate ends{where}", _RATE, "final cost J" + " above the optimum" * known
-    )
+    measure = "final cost J above the optimum" if known else "final cost J"
+    ax = style.styled(ax, f"Where each rate ends{where}", _RATE, measure)
     style.logarithmic(ax, "x")
     usable = np.flatnonzero(status != "diverged")
     if len(usable):
@@ -40,11 +38,17 @@ def cost_by_rate(runs: Sweep, ax: Axes | None = None) -> Axes:
     few = len(shown) <= 64
     for verdict, marker in _MARKERS.items():
         if (these := status == verdict).any():
-            look: Any = {"color": style.VERDICT_COLOURS[verdict], "mec": style.GREY, "mew": 0.7 * few}
-            ax.plot(rates[these], cost[these], marker, ms=7 if few else 4, label=verdict, **look)
+            look: style.Look = {"color": style.VERDICT_COLOURS[verdict], "mec": style.GREY, "label": verdict}
+            ax.plot(rates[these], cost[these], marker, ms=7 if few else 4, mew=0.7 * few, **look)
     style.mark_off_scale(ax, rates[status == "diverged"], style.RED, "diverged")
     if np.isfinite(limit := runs.alpha_max[shown[0]]):
-        ax.axvline(limit, color=style.INK, ls="--", lw=1, label=f"stability limit {short(limit)}")
+        ax.axvline(
+            limit,
+            color=style.INK,
+            ls="--",
+            lw=1,
+            label=f"stability limit {not_above(limit)}" + " (local)" * (not runs.has_exact_limit(shown[0])),
+        )
     if (best := best_run(runs)) is not None:
         ax.plot(runs.alpha[best], final[best], label=f"best: {describe(runs, best, ['alpha'])}", **style.BEST)
     style.legend(ax)
@@ -81,7 +85,7 @@ def rate_degree_map(runs: Sweep, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def _rates(runs: Sweep) -> np.ndarray:
+def _rates(runs: Comparison) -> np.ndarray:
     """A log axis overflows on values near the limits of a float."""
     return np.clip(runs.alpha.astype(float), 1e-150, 1e150)
 
@@ -109,16 +113,14 @@ def validation_curve(runs: Sweep, ax: Axes | None = None, *, against: str | None
     title = f"Error against {against}" + "".join(f", each at its best {name}" for name in others)
     ax = style.styled(ax, title, against, f"RMSE of {style.named(runs.target)}")
     # A wild extrapolation on one fold must not flatten the rest.
-    visible = held_out <= 5 * max(
-        training.max(), np.min(held_out, where=np.isfinite(held_out), initial=np.inf)
-    )
-    visible &= np.isfinite(held_out)
+    finite = np.isfinite(held_out)
+    visible = finite & (held_out <= 5 * max(training.max(), np.min(held_out, where=finite, initial=np.inf)))
     errors = np.concatenate([training, held_out[visible]])
     dot = 5 if len(x) <= 40 else 0
     ax.plot(x, training, "s--", ms=dot, color=style.ORANGE, label="training")
     if visible.any():
         mse = np.where(visible, runs.cv_mse[shown], np.nan)
-        lower, upper = np.sqrt(np.maximum(mse + np.outer([-1, 1], runs.cv_stderr[shown]), 0))
+        lower, upper = (mse + np.outer([-1, 1], runs.cv_stderr[shown])).clip(min=0) ** 0.5
         ax.plot(x, np.sqrt(mse), "o-", ms=dot, color=style.BLUE, label="held out, ± 1 standard error")
         ax.vlines(x, lower, upper, color=style.BLUE, alpha=0.4)
         errors = np.append(errors, np.fmin(upper, 1.5 * held_out)[visible])
@@ -133,16 +135,15 @@ def validation_curve(runs: Sweep, ax: Axes | None = None, *, against: str | None
     elif x[0] > 0:
         style.logarithmic(ax, "x")
     elif len(x) > 1:
-        ax.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(x[1])))
+        ax.set_xscale("symlog", linthresh=10 ** (np.log10(x[1]) // 1))
         ax.xaxis.set_major_formatter(lambda value, _: short(value))
     style.legend(ax, columns=2)
     return ax
 
 
 def _mark_choices(ax: Axes, runs: Sweep, values: np.ndarray, settings: list[str]) -> None:
-    ring = {"marker": "o", "ms": 13, "mfc": "none", "mec": style.INK, "ls": "none"}
+    ring: style.Look = {"marker": "o", "ms": 13, "mfc": "none", "mec": style.INK, "ls": "none"}
     choices = {runs.simplest_index: ("simplest as good", ring), runs.best_index: ("best", style.BEST)}
     for run, (name, look) in choices.items():
-        ax.plot(
-            values[run], np.sqrt(runs.cv_mse[run]), label=f"{name}: {describe(runs, run, settings)}", **look
-        )
+        label = f"{name}: {describe(runs, run, settings)}"
+        ax.plot(values[run], np.sqrt(runs.cv_mse[run]), label=label, **look)

@@ -1,17 +1,26 @@
 """Slices of the cost through a model's parameters, with the path that descent took if it was recorded."""
 
-from collections.abc import Sequence
-from typing import Any
+# No other picture needs JAX.
+__lazy_modules__ = ["jax", "jaxreg.objective.cost", "jaxreg.objective.losses", "jaxreg.runtime.placement"]
 
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import jax
 import numpy as np
 from matplotlib.axes import Axes
+from numpy.typing import ArrayLike
 
-from jaxreg.errors import InputError
-from jaxreg.model import Model
+from jaxreg.data.columns import Column, Data
+from jaxreg.objective.cost import cost
+from jaxreg.objective.losses import LOSSES
 from jaxreg.plots import style
 from jaxreg.plots.points import MOST_POINTS, position, require_model, targets, thinned, vector
 from jaxreg.plots.runs import early_steps
-from jaxreg.text import counted, short
+from jaxreg.results.model import Model
+from jaxreg.runtime.errors import InputError
+from jaxreg.runtime.placement import precision
+from jaxreg.runtime.text import counted, short
 
 INTERCEPT = "(intercept)"
 _GRID, _MOST_STEPS = 81, 2000
@@ -20,7 +29,9 @@ _GRID, _MOST_STEPS = 81, 2000
 class _Slice:
     """The cost in a few scaled parameters, with the others held where the fit ended."""
 
-    def __init__(self, model: Model, X: Any, y: Any, weights: Any, terms: Sequence[int | str]) -> None:
+    def __init__(
+        self, model: Model, X: Data, y: Column | None, weights: ArrayLike | None, terms: Sequence[int | str]
+    ) -> None:
         require_model(model, diverged_too=True)
         names = [*model.features, INTERCEPT]
         self.free = [position("term", term, names) for term in terms]
@@ -29,15 +40,13 @@ class _Slice:
         self.end = np.append(model.scaled_coef, model.scaled_intercept)
         if not (np.abs(self.end) < 1e100).all():
             raise InputError("this run overflowed, so there is no cost to draw around it; take fewer steps")
-        y = targets(model, X, y)
-        weights = np.ones(len(y)) if weights is None else vector("weights", weights)
-        exact = model.loss == "squared"
-        (Z, y, weights), self.caption = thinned(
-            model.transform(X), y, weights, most=len(y) if exact else MOST_POINTS
-        )
+        actual = targets(model, X, y)
+        weights = np.ones(len(actual)) if weights is None else vector("weights", weights)
+        most = len(actual) if model.least_squares else MOST_POINTS
+        (Z, y, weights), self.caption = thinned(model.transform(X), actual, weights, most=most)
         table = np.column_stack([Z, np.ones(len(y)), y])
-        if exact:  # the triangular factor has the same squared cost as all the rows
-            table = np.asarray(np.linalg.qr(table * np.sqrt(weights / weights.sum())[:, None], mode="r"))
+        if model.least_squares:  # the triangular factor has the same squared cost as all the rows
+            table = np.asarray(np.linalg.qr(table * (weights / weights.sum())[:, None] ** 0.5, mode="r"))
             table, weights = table * np.sqrt(len(table)), np.ones(len(table))
         self.design, self.y, self.weights = table[:, :-1], table[:, -1], weights
         self.l2 = np.append(np.full(Z.shape[1], model.l2), 0)
@@ -52,48 +61,33 @@ class _Slice:
             path = np.vstack([path[0] + model.alpha * model.gradients[0], path])
         return np.roll(path[early_steps(len(path), _MOST_STEPS)], -1, axis=1)[:, self.free]
 
-    def least_squares(self) -> np.ndarray:
+    def _at(self, function: "Callable[..., jax.Array]", point: "jax.Array") -> "jax.Array":
+        theta = jax.numpy.asarray(self.end).at[np.array(self.free)].set(point)
+        return function(theta, 0.0, self.design, self.y, l2=self.l2, weights=self.weights)
+
+    def bottom(self) -> np.ndarray:
         """The bottom of the slice under squared loss, near enough to aim the view for other losses."""
-        end, l2, columns = self.end[self.free], self.l2[self.free], self.design[:, self.free]
-        weighted = columns.T * self.weights / self.weights.sum()
-        slope = weighted @ (self.design @ self.end - self.y) + l2 * end
-        return end - np.linalg.pinv(weighted @ columns + np.diag(l2)) @ slope
+        end, gradient = self.end[self.free], jax.grad(partial(self._at, cost))
+        with precision():
+            slope, curvature = jax.jit(lambda at: (gradient(at), jax.jacfwd(gradient)(at)))(end)
+            return end - np.linalg.pinv(curvature) @ np.asarray(slope)
 
     def cost(self, points: np.ndarray) -> np.ndarray:
-        import jax  # only these two pictures need it
-
-        from jaxreg.core.cost import cost
-        from jaxreg.core.losses import LOSSES
-
-        model = self.model
-        if model.loss not in LOSSES:
+        if self.model.loss not in LOSSES:
             raise InputError("a model does not keep a custom loss, so its cost cannot be drawn")
-
-        def at(point: jax.Array) -> jax.Array:
-            theta = jax.numpy.asarray(self.end).at[np.array(self.free)].set(point)
-            return cost(
-                theta,
-                0.0,
-                self.design,
-                self.y,
-                l2=self.l2,
-                weights=self.weights,
-                loss=model.loss,
-                delta=model.delta,
-            )
-
-        with jax.enable_x64(True):
+        at = partial(self._at, partial(cost, loss=self.model.loss, delta=self.model.delta))
+        with precision():
             return np.asarray(jax.jit(lambda points: jax.lax.map(at, points, batch_size=_GRID))(points))
 
 
 def cost_contours(
     model: Model,
-    X: Any,
-    y: Any = None,
+    X: Data,
+    y: Column | None = None,
     ax: Axes | None = None,
     *,
     terms: Sequence[int | str] = (0, 1),
-    weights: Any = None,
+    weights: ArrayLike | None = None,
 ) -> Axes:
     """Contours of the cost in two parameters, on equal axes so that a narrow valley looks narrow.
 
@@ -102,7 +96,7 @@ def cost_contours(
     cut = _Slice(model, X, y, weights, terms)
     if len(cut.free) != 2 or len(set(cut.free)) != 2:
         raise InputError("contours need two different terms")
-    path, bottom = cut.path(), cut.least_squares()
+    path, bottom = cut.path(), cut.bottom()
     seen = np.vstack([path, bottom, np.zeros((int(len(path) == 1), 2))])
     centre, reach = (seen.min(axis=0) + seen.max(axis=0)) / 2, 0.75 * np.ptp(seen, axis=0).max() or 1
     across, up = centre[:, None] + reach * np.linspace(-1, 1, _GRID) * [[1.25], [1]]
@@ -115,8 +109,8 @@ def cost_contours(
     levels = np.unique(cost.min() + np.ptp(cost) * np.linspace(0.04, 0.95, 14) ** 2)
     if len(levels) > 1:
         ax.contour(across, up, cost, levels, colors=style.SKY, linewidths=0.9, negative_linestyles="solid")
-    if model.loss == "squared":
-        ax.plot(*bottom, label="lowest point", **{**style.BEST, "ms": 20, "zorder": 2})
+    if model.least_squares:
+        ax.plot(*bottom, label="lowest point", **style.BEST | {"ms": 20, "zorder": 2})
     _draw_path(ax, model, *path.T)
     ax.set_aspect("equal")
     ax.locator_params(nbins=5)
@@ -124,11 +118,17 @@ def cost_contours(
 
 
 def cost_parabola(
-    model: Model, X: Any, y: Any = None, ax: Axes | None = None, *, term: int | str = 0, weights: Any = None
+    model: Model,
+    X: Data,
+    y: Column | None = None,
+    ax: Axes | None = None,
+    *,
+    term: int | str = 0,
+    weights: ArrayLike | None = None,
 ) -> Axes:
     """The cost along one parameter, with descent's steps on it: creeping, hopping across or climbing out."""
     cut = _Slice(model, X, y, weights, [term])
-    path, bottom = cut.path(), cut.least_squares()
+    path, bottom = cut.path(), cut.bottom()
     reach = 1.15 * (np.abs(path - bottom).max() if len(path) > 1 else abs(bottom[0])) or 1
     along = bottom + reach * np.linspace(-1, 1, _GRID)[:, None]
     cost = cut.cost(np.vstack([along, path]))

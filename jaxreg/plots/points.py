@@ -1,26 +1,26 @@
 """From whatever holds the rows to a bounded number of points to draw."""
 
-from dataclasses import replace
-from typing import Any, NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from jaxreg.columns import Encoding, as_table
-from jaxreg.errors import InputError, unknown
-from jaxreg.inputs import as_numbers
-from jaxreg.model import Model
+from jaxreg.data.columns import Column, Data, Encoding, as_table
+from jaxreg.data.columns.derived import parse_target
+from jaxreg.data.columns.encoding import Input
+from jaxreg.data.sources import as_numbers
+from jaxreg.results.model import Model
+from jaxreg.runtime.errors import InputError, unknown
 from jaxreg.sampling import Sample
 
 MOST_POINTS = 5000
 
-
-class Points(NamedTuple):
-    columns: list[np.ndarray]
-    caption: str
-    """For the end of a title: says so if these are not all the rows."""
+type Rows = Data | Sample
+type Points = tuple[list[np.ndarray], str]
+"""Columns, and the end of a title, which says so if these are not all the rows."""
 
 
-def thinned(*columns: Any, rows: int = 0, most: int = MOST_POINTS) -> Points:
+def thinned(*columns: ArrayLike, rows: int = 0, most: int = MOST_POINTS) -> Points:
     """Rows with no missing value, and always the same choice of them. `rows` counts a larger whole."""
     arrays = [np.asarray(column, float) for column in columns]
     if len({len(array) for array in arrays}) > 1:
@@ -33,29 +33,27 @@ def thinned(*columns: Any, rows: int = 0, most: int = MOST_POINTS) -> Points:
     rows = max(rows, len(kept))
     if len(kept) > most:
         kept = np.sort(np.random.default_rng(0).choice(kept, most, replace=False))
-    return Points(
-        [array[kept] for array in arrays], f" ({len(kept):,} of {rows:,} rows)" * (len(kept) < rows)
-    )
+    return [array[kept] for array in arrays], f" ({len(kept):,} of {rows:,} rows)" * (len(kept) < rows)
 
 
-def vector(name: str, values: Any) -> np.ndarray:
+def vector(name: str, values: ArrayLike) -> np.ndarray:
     array = np.asarray(as_numbers(name, values), float)
     if array.ndim == 0 or array.shape[1:] not in ((), (1,)):
         raise InputError(f"{name} must hold one number a row; got the shape {array.shape}")
     return array.reshape(-1)
 
 
-def position(kind: str, choice: int | str, names: Any) -> int:
+def position(kind: str, choice: int | str, names: Sequence[str]) -> int:
     """Where a name, or an index, stands among `names`."""
     if isinstance(choice, str) and choice in names:
-        return list(names).index(choice)
+        return names.index(choice)
     if isinstance(choice, int | np.integer) and 0 <= choice < len(names):
         return int(choice)
     raise unknown(kind, choice, names)
 
 
-def targets(model: Model, X: Any, y: Any) -> np.ndarray:
-    """y itself, or the column of X that it names, which by default is the model's target."""
+def targets(model: Model, X: Rows, y: Column | None) -> np.ndarray:
+    """y itself, or the column or expression that it names, which by default is the model's target."""
     if isinstance(X, Sample):
         return X.y
     if y is not None and not isinstance(y, str):
@@ -72,7 +70,7 @@ def require_model(model: Model, diverged_too: bool = False) -> None:
         raise InputError("this run diverged, so it has no fit to draw")
 
 
-def observed(model: Model, X: Any, y: Any, feature: str | None = None) -> Points:
+def observed(model: Model, X: Rows, y: Column | None, feature: str | None = None) -> Points:
     """The targets, the model's predictions and, if one is named, an input column."""
     require_model(model)
     prediction = model.predictor(X.X) if isinstance(X, Sample) else model.predict(X)
@@ -85,7 +83,7 @@ def numeric_inputs(model: Model) -> list[str]:
     return [column.name for column in model.encoding.columns if column.levels is None]
 
 
-def _column(model: Model, X: Any, name: str) -> np.ndarray:
+def _column(model: Model, X: Rows, name: str) -> np.ndarray:
     if isinstance(X, Sample):
         return X.X[:, position("feature", name, X.encoding.names)]
     inputs, table = model.encoding.inputs, as_table(X)
@@ -94,5 +92,8 @@ def _column(model: Model, X: Any, name: str) -> np.ndarray:
         name in inputs and model.encoding == Encoding.for_array(len(inputs)) and name not in table.names
     ):
         return np.reshape(as_numbers("X", X), (-1, len(inputs)))[:, inputs.index(name)]
-    alone = replace(Encoding.for_array(1, [name]), na=model.encoding.na)
+    if expression := parse_target(name, table.names):
+        alone = Encoding(tuple(map(Input, expression.uses)), (name,), (expression,), model.encoding.na)
+    else:
+        alone = Encoding((Input(name),), (name,), (), model.encoding.na)
     return np.concatenate([np.empty((0, 1)), *alone.encode(table)])[:, 0]

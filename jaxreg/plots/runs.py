@@ -4,22 +4,23 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jaxreg.errors import InputError
-from jaxreg.model import Model
+from jaxreg.optimize.solvers import BFGS, DIRECT
 from jaxreg.plots.style import named
-from jaxreg.results import Sweep
-from jaxreg.text import short
+from jaxreg.results.comparison import Comparison
+from jaxreg.results.model import Model
+from jaxreg.runtime.errors import InputError
+from jaxreg.runtime.text import short
 
 
-def best_run(runs: Sweep) -> int | None:
+def best_run(runs: Comparison) -> int | None:
     """None if every run diverged, or if there are no folds to rank them on."""
-    if not isinstance(runs, Sweep):
+    if not isinstance(runs, Comparison):
         raise InputError(f"this picture needs the result of sweep(...), not {type(runs).__name__}")
     return runs.best_index_or_none
 
 
-def has_curves(result: Sweep | Model) -> bool:
-    return not np.isin(result.solver, ("direct", "bfgs")).all()
+def has_curves(result: Comparison | Model) -> bool:
+    return not np.isin(result.solver, (DIRECT.name, BFGS.name)).all()
 
 
 def above(cost: np.ndarray, optimum: float) -> np.ndarray:
@@ -35,7 +36,7 @@ def early_steps(count: int, most: int) -> np.ndarray:
     return np.unique(np.geomspace(1, count, most).round().astype(int)) - 1
 
 
-def like_best(runs: Sweep, settings: Sequence[str]) -> tuple[np.ndarray, str]:
+def like_best(runs: Comparison, settings: Sequence[str]) -> tuple[np.ndarray, str]:
     """The runs that share these settings with the best, and words for a title if that leaves any out."""
     best, differing = best_run(runs) or 0, [name for name in runs.varied() if name in settings]
     alike = np.ones(len(runs), bool)
@@ -44,11 +45,10 @@ def like_best(runs: Sweep, settings: Sequence[str]) -> tuple[np.ndarray, str]:
     return np.flatnonzero(alike), f" for {describe(runs, best, differing)}" * bool(differing)
 
 
-def describe(runs: Sweep, run: int, settings: Sequence[str]) -> str:
+def describe(runs: Comparison, run: int, settings: Sequence[str]) -> str:
     words = {
         "solver": named(runs.solver[run]),
-        "degree": f"degree {runs.degree[run]}",
-        "l2": f"l2 {short(runs.l2[run])}",
+        **{name: f"{name} {runs.setting(name, run)}" for name in runs.SETTINGS[1:]},
         "alpha": "" if np.isnan(runs.alpha[run]) else f"α {short(runs.alpha[run])}",
     }
     return ", ".join(filter(None, (words[name] for name in settings))) or words["solver"]

@@ -1,18 +1,24 @@
 """The one look of every picture. It is set on each axes, so the host's rcParams stay as they are."""
 
-import functools
-from collections.abc import Sequence
-from typing import Any
+__lazy_modules__ = ["matplotlib.pyplot"]
 
+import functools
+import math
+from collections.abc import Sequence
+from typing import TypedDict
+
+import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib import colormaps, font_manager, rcParams, ticker
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.colors import ListedColormap
+from matplotlib.text import Text
+from matplotlib.typing import ColorType, LineStyleType
 
-from jaxreg.errors import printable
 from jaxreg.plots.canvas import PANEL
-from jaxreg.text import short
+from jaxreg.runtime.errors import printable
+from jaxreg.runtime.text import short
 
 # Okabe and Ito's colours, which stay distinct under every common colour blindness.
 BLUE, ORANGE, GREEN, PINK, SKY, RED = "#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00"
@@ -20,21 +26,35 @@ INK, GREY = "#1A1A1A", "#777777"
 SERIES = (BLUE, ORANGE, GREEN, PINK, SKY, GREY)
 RAMP = ListedColormap(colormaps["viridis"](np.linspace(0, 0.9, 256)))  # its yellow end vanishes on white
 VERDICT_COLOURS = {"converged": BLUE, "slow": "#B5DCF4", "oscillating": "#F0E442", "diverged": RED}
-BEST: dict[str, Any] = {"marker": "*", "ms": 15, "color": INK, "mec": "white", "ls": "none", "zorder": 5}
+
+
+class Look(TypedDict, total=False):
+    """Properties of a line and its markers."""
+
+    color: ColorType
+    alpha: float
+    ls: LineStyleType
+    lw: float
+    marker: str
+    ms: float
+    mec: ColorType
+    mfc: ColorType
+    zorder: float
+    label: str
+
+
+BEST: Look = {"marker": "*", "ms": 15, "color": INK, "mec": "white", "ls": "none", "zorder": 5}
 
 
 def styled(ax: Axes | None, title: str, xlabel: str, ylabel: str) -> Axes:
     if ax is None:
-        from matplotlib import pyplot
-
-        ax = pyplot.subplots(figsize=PANEL, layout="constrained")[1]
+        ax = plt.subplots(figsize=PANEL, layout="constrained")[1]
     ax.spines[["top", "right"]].set_visible(False)
     ax.grid(True, color="#E8E8E8", linewidth=0.8)
     ax.set_axisbelow(True)
     ax.tick_params(which="both", labelsize=9, color=GREY)
-    ax.set_title(title, fontsize=11, **as_typed(title))
-    ax.set_xlabel(xlabel, fontsize=10, **as_typed(xlabel))
-    ax.set_ylabel(ylabel, fontsize=10, **as_typed(ylabel))
+    _as_typed(ax.set_title(title, fontsize=11))
+    _as_typed(ax.set_xlabel(xlabel, fontsize=10), ax.set_ylabel(ylabel, fontsize=10))
     return ax
 
 
@@ -43,10 +63,11 @@ def named(name: object) -> str:
     return printable(str(name), 40)
 
 
-def as_typed(text: str) -> dict[str, Any]:
-    """Properties under which text is not read as TeX, and finds its characters in any installed font."""
-    others = dict.fromkeys(filter(None, map(_other_font, sorted(set(text)))))
-    return {"parse_math": False, "usetex": False, "fontfamily": [*rcParams["font.family"], *others]}
+def _as_typed(*texts: Text) -> None:
+    """Keeps text from being read as TeX, and finds its characters in any installed font."""
+    for text in texts:
+        others = dict.fromkeys(filter(None, map(_other_font, sorted(set(text.get_text())))))
+        text.set(parse_math=False, usetex=False, fontfamily=[*rcParams["font.family"], *others])
 
 
 @functools.cache
@@ -66,9 +87,8 @@ def _other_font(character: str) -> str | None:
 def name_rows(ax: Axes, names: Sequence[str]) -> None:
     """Labels rows 0, 1, … from the top down."""
     shown = [printable(name, 28) for name in names]
-    ax.set_yticks(
-        range(len(shown)), shown, fontsize=9 if len(shown) <= 16 else 7.5, **as_typed("".join(shown))
-    )
+    ax.set_yticks(range(len(shown)), shown, fontsize=9 if len(shown) <= 16 else 7.5)
+    _as_typed(*ax.get_yticklabels())
     ax.set_ylim(len(shown) - 0.4, -0.6)
     ax.locator_params(axis="x", nbins=4)  # long names leave little width
 
@@ -79,8 +99,7 @@ def legend(ax: Axes, columns: int = 3) -> None:
         loc="upper center", bbox_to_anchor=(0.5, 0), borderaxespad=4.8, ncols=columns, fontsize=8.5,
         frameon=False, columnspacing=1.2, handletextpad=0.5,
     )  # fmt: skip
-    for text in box.get_texts():
-        text.set(**as_typed(text.get_text()))
+    _as_typed(*box.get_texts())
 
 
 def logarithmic(ax: Axes, which: str) -> None:
@@ -92,7 +111,7 @@ def plain_ticks(axis: Axis) -> None:
     """On a log axis, numbers as jaxreg prints them, and in between the powers of ten if those are few."""
 
     def between(value: float, _: float) -> str:
-        low, high = np.log10(np.sort(np.maximum(axis.get_view_interval(), 1e-300)))
+        low, high = sorted(math.log10(max(end, 1e-300)) for end in axis.get_view_interval())
         leading = "2346" if high - low < 1 else "25" if high - low < 2 else ""
         return short(value, 5) if high - low < 0.4 or f"{value:e}"[0] in leading else ""
 
@@ -110,7 +129,7 @@ def show_range(ax: Axes, low: float, high: float) -> None:
         low, high = low / 10, high * 10
     if low > 0 and high > 5 * low:
         logarithmic(ax, "y")
-        margin = np.exp(0.04 * (np.log(high) - np.log(low)))
+        margin = high**0.04 / low**0.04
         ax.set_ylim(low / margin, high * margin)
     else:
         margin = max(0.05 * (high - low), 1e-6 * abs(high)) or 1

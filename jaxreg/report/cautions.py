@@ -4,20 +4,21 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from jaxreg.errors import printable
 from jaxreg.report.findings import amount, share
 from jaxreg.report.study import Study
-from jaxreg.text import counted, short
+from jaxreg.runtime.errors import Spelling, printable, spelled
+from jaxreg.runtime.text import counted, short
 
 _ENOUGH_ROWS = 60
 _FEW_VALUES = 12
 _ROUNDING = 1e-12  # errors under this share of the variance have no pattern worth a word
 
 
-def cautions(study: Study) -> list[str]:
+def cautions(study: Study, spell: Spelling = str) -> list[str]:
     """The notes are of the lowest degree: above it, a 0-or-1 column is always collinear with its square."""
     names = (study.model.target, *study.model.encoding.inputs)
-    notes = [note if note.startswith(names) else note[0].upper() + note[1:] for note in study.explained.notes]
+    notes = [spelled(note, spell) for note in study.explained.notes]
+    notes = [note if note.startswith(names) else note[0].upper() + note[1:] for note in notes]
     found = [*notes, *_of_the_target(study), *_of_the_fit(study), *_of_the_errors(study)]
     return [f"{text}." for text in found]
 
@@ -41,10 +42,7 @@ def _of_the_fit(study: Study) -> Iterator[str]:
         highest = ", and it is the highest tried, so a higher one may do better still"
         highest *= bool(ranking.degree.min() < model.degree == ranking.degree.max())
         yield f"Degree {model.degree} is not to be trusted outside the range of these rows{highest}"
-    if study.scaled.column and model.scale in (
-        "zscore",
-        "none",
-    ):  # under other scalers, size may be the fault
+    if study.scaled.column and model.scale in ("zscore", "none"):  # otherwise size may be the fault
         yield (
             f"{printable(study.scaled.column)} is nearly a combination of other columns, "
             "so their separate coefficients are hard to tell apart"
@@ -80,7 +78,7 @@ def _of_the_errors(study: Study) -> Iterator[str]:
         )
     # Normal noise goes beyond this in 1 row of 16,000.
     wild = int(np.count_nonzero(error > 4 * study.model.rmse))
-    if wild > max(1, len(error) / 1000) and study.model.loss == "squared":
+    if wild > max(1, len(error) / 1000) and study.model.least_squares:
         yield (
             f"The fit misses {wild:,} of {counted(len(error), 'row')} checked by over four times "
             "the typical error; Huber's loss would give such rows less say"

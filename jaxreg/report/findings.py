@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxreg.errors import listing, printable
 from jaxreg.plots.runs import best_run
 from jaxreg.report.study import Study
-from jaxreg.results import Sweep
-from jaxreg.text import counted, short
+from jaxreg.results.sweep import Sweep
+from jaxreg.runtime.errors import Spelling, listing, printable, spelled
+from jaxreg.runtime.text import counted, not_above, sentence, short
 
 _SCALING_MATTERS, _TOO_MANY_STEPS = 10, 50_000
 
@@ -21,11 +21,11 @@ class Finding(NamedTuple):
     anchor: str
 
 
-def findings(study: Study) -> list[Finding]:
+def findings(study: Study, spell: Spelling = str) -> list[Finding]:
     return [
         Finding("How good is the fit?", *_quality(study), "fit"),
         Finding("Which degree?", *_degree(study), "degree" if len(study.ranking) > 1 else "fit"),
-        Finding("Which learning rate?", *_rate(study), "rate"),
+        Finding("Which learning rate?", *_rate(study, spell), "rate"),
         Finding("Does scaling matter?", *_scaling(study), "scaling"),
     ]
 
@@ -33,7 +33,8 @@ def findings(study: Study) -> list[Finding]:
 def amount(number: float, digits: int = 3) -> str:
     """For prose: 68,700 rather than 6.87e4."""
     text = short(number, digits)
-    return f"{float(text):,.0f}" if min(1000, 10**digits - 0.5) <= abs(number) < 1e9 else text
+    is_large = min(1000, 10**digits - 0.5) <= abs(number) < 1e9
+    return f"{float(text):,.0f}" if is_large and float(text).is_integer() else text
 
 
 def share(fraction: float) -> str:
@@ -60,43 +61,39 @@ def _quality(study: Study) -> tuple[str, str]:
 
 def _degree(study: Study) -> tuple[str, str]:
     ranking, model = study.ranking, study.model
-    answer = f"Degree {model.degree}" + {1: ", a linear model"}.get(
-        model.degree, f", with {len(model.coef):,} terms"
-    )
+    kind = "a linear model" if model.degree == 1 else f"with {len(model.coef):,} terms"
+    answer = f"Degree {model.degree}, {kind}"
     answer += f", at l2 = {short(model.l2)}." if model.l2 else "."
     if len(ranking) == 1:
         return answer, f"No other was tried: {study.why_one_degree}."
-
-    def error(mse: float) -> str:
-        return amount(mse**0.5, 4)
 
     best, simplest, degrees = ranking.best_index, ranking.simplest_index, np.unique(ranking.degree)
     tried = f"degree{'s' * (len(degrees) > 1)} {listing(map(str, degrees), 4)}"
     if len(degrees) > 1 and (np.diff(degrees) == 1).all():
         tried = f"degrees {degrees[0]} {'and' if len(degrees) == 2 else 'to'} {degrees[-1]}"
-    penalties = len(np.unique(ranking.l2))
+    penalties, errors = len(np.unique(ranking.l2)), ranking.cv_mse**0.5
     reason = f"Of {tried}{f' with {penalties} penalties' * (penalties > 1)}, "
     if best == simplest:
-        reason += f"it predicts held-out rows best (RMSE {error(ranking.cv_mse[best])}"
+        reason += f"it predicts held-out rows best (RMSE {amount(errors[best], 4)}"
         if study.explained.degree != model.degree:
-            lowest = ranking.cv_mse[ranking.degree == degrees[0]].min()
-            reason += f", against {error(lowest)} at degree {degrees[0]}"
+            lowest = errors[ranking.degree == degrees[0]].min()
+            reason += f", against {amount(lowest, 4)} at degree {degrees[0]}"
         reason += ")."
     else:
         penalty = f" at l2 = {short(ranking.l2[best])}" * (penalties > 1)
         reason += (
             f"degree {ranking.degree[best]}{penalty} predicts held-out rows best "
-            f"(RMSE {error(ranking.cv_mse[best])}), but this simpler model "
-            f"({error(ranking.cv_mse[simplest])}) is within one standard error of it."
+            f"(RMSE {amount(errors[best], 4)}), but this simpler model "
+            f"({amount(errors[simplest], 4)}) is within one standard error of it."
         )
-    return answer, reason + " They were ranked by least squares." * (model.loss != "squared")
+    return answer, reason + " They were ranked by least squares." * (not model.least_squares)
 
 
-def _rate(study: Study) -> tuple[str, str]:
+def _rate(study: Study, spell: Spelling) -> tuple[str, str]:
     runs, best = study.rates, best_run(study.rates)
     scope = f" This was measured on {runs.rows:,} of the rows." * (runs.rows < study.model.rows)
     if best is None:
-        return "None of those tried.", f"{runs.advice[0].upper()}{runs.advice[1:]}.{scope}"
+        return "None of those tried.", sentence(spelled(runs.advice, spell)) + scope
     solver, facts = printable(runs.solver[best]), runs.diagnosis
     scaling = {"none": "unscaled", "zscore": "z-scored"}.get(runs.best.scale, f"{runs.best.scale}-scaled")
     terms = "columns" if runs.best.degree == 1 else f"terms of degree {runs.best.degree}"
@@ -106,14 +103,14 @@ def _rate(study: Study) -> tuple[str, str]:
         reason += f" Full convergence takes about {amount(facts.steps_needed, 2)} at the ideal rate"
         reason += ", so the exact solver is the better tool." if facts.steps_needed > _TOO_MANY_STEPS else "."
     if np.isfinite(runs.alpha_max[best]):
-        reason += f" Any rate above {short(runs.alpha_max[best])} diverges."
+        reason += f" Any rate above {not_above(runs.alpha_max[best])} diverges."
     elif (failed := (runs.status == "diverged") & (runs.solver == runs.solver[best])).any():
         reason += f" The lowest rate seen to diverge was {short(runs.alpha[failed].min())}."
     return answer, reason + scope
 
 
 def _progress(runs: Sweep, run: int) -> str:
-    unit = "epoch" if runs.solver[run] == "sgd" else "step"
+    unit = runs.unit[run]
     if np.isfinite(runs.converged_at[run]):
         return f"converges in {counted(int(runs.converged_at[run]), unit)}"
     verb = "has converged within" if runs.status[run] == "converged" else "has not fully converged after"
@@ -122,15 +119,13 @@ def _progress(runs: Sweep, run: int) -> str:
 
 def _scaling(study: Study) -> tuple[str, str]:
     raw, scaled = study.unscaled, study.scaled
-    before, after = amount(raw.condition), amount(scaled.condition)
-    linear = (study.model.degree, study.model.loss) == (1, "squared")
+    linear = study.model.degree == 1 and study.model.least_squares
     scope = "The" if linear else "For linear least squares, the"
-    reason = (
-        f"{scope} condition number, which sets the pace of descent, is {before} unscaled and {after} scaled."
-    )
+    sizes = f"{amount(raw.condition)} unscaled and {amount(scaled.condition)} scaled"
+    reason = f"{scope} condition number, which sets the pace of descent, is {sizes}."
     if raw.condition < _SCALING_MATTERS * scaled.condition:
         return "Not much.", reason
-    reason += f" Unscaled, any rate above {short(raw.alpha_max)} diverges"
+    reason += f" Unscaled, any rate above {not_above(raw.alpha_max or 0)} diverges"
     if raw.steps_needed:
         reason += f" and the ideal one needs about {amount(raw.steps_needed, 2)} steps"
     if raw.column:

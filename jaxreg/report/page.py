@@ -3,26 +3,28 @@
 import base64
 import io
 import warnings
-from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple, Unpack
+from typing import NamedTuple, Unpack
 
 import jinja2
 import numpy as np
 
 from jaxreg import plots
-from jaxreg.errors import JaxregWarning, listing, printable
-from jaxreg.model import Model
-from jaxreg.options import Options, given
-from jaxreg.plots.figures import over_data
+from jaxreg.data.columns import Column, Data
+from jaxreg.plots.figures import Picture, over_data
 from jaxreg.plots.landscape import INTERCEPT
 from jaxreg.report.cautions import cautions
 from jaxreg.report.findings import amount, findings
 from jaxreg.report.study import CHECKED_COLUMNS, Study, examine
-from jaxreg.text import counted, short
+from jaxreg.results.model import Model, Printed, baseline_text
+from jaxreg.runtime.checks import given
+from jaxreg.runtime.errors import JaxregWarning, Spelling, listing, printable
+from jaxreg.runtime.text import counted, short
+from jaxreg.selection.options import Options
 
 _WIDTH, _HEIGHT, _DPI = 5.2, 4.2, 150
 _MOST_LISTED, _MOST_RANKED = 100, 15
+_DIGITS = 4
 
 
 class Image(NamedTuple):
@@ -32,11 +34,14 @@ class Image(NamedTuple):
     height: int
 
 
-def render(X: Any, y: Any = None, *, title: str, **options: Unpack[Options]) -> str:
+def render(
+    X: Data, y: Column | None = None, *, title: str, spell: Spelling = str, **options: Unpack[Options]
+) -> str:
     """The report on these data, as a page that needs no other file, script or connection.
 
     X, y and the options are those of `fit`, and `alpha`, `degree` and `l2` may be lists to choose from.
     Options that say how to step affect only the study of rates: the model reported is at the optimum.
+    `spell` writes the options that the page names.
     """
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", JaxregWarning)  # the page says it all
@@ -46,20 +51,23 @@ def render(X: Any, y: Any = None, *, title: str, **options: Unpack[Options]) -> 
         trim_blocks=True, lstrip_blocks=True,
     )  # fmt: skip
     templates.filters |= {"short": short, "amount": amount, "counted": counted, "printable": printable}
+    printed = study.explained.printed(_DIGITS)
     return templates.get_template("page.html").render(
         title=printable(str(title), 200),
         study=study,
         columns=listing(study.model.encoding.features, most=16),
-        findings=findings(study),
-        cautions=cautions(study),
+        findings=findings(study, spell),
+        cautions=cautions(study, spell),
         images={section: list(map(_image, pictures)) for section, pictures in _pictures(study).items()},
-        coefficients=_coefficients(study.explained),
+        coefficients=_coefficients(study.explained, printed),
+        printed=printed,
+        baselines=baseline_text(study.explained.baselines),
         degrees=_degrees(study),
         checked_columns=CHECKED_COLUMNS,
     )
 
 
-def _pictures(study: Study) -> dict[str, list[partial[Any]]]:
+def _pictures(study: Study) -> dict[str, list[Picture]]:
     model, sample, ranking = study.model, study.sample, study.ranking
     compared = [name for name in ("degree", "l2") if len(np.unique(getattr(ranking, name))) > 1]
     return {
@@ -71,17 +79,17 @@ def _pictures(study: Study) -> dict[str, list[partial[Any]]]:
     }
 
 
-def _valley(study: Study, descent: Model) -> partial[Any]:
+def _valley(study: Study, descent: Model) -> Picture:
     sample = study.sample
     X = sample.X[:, [sample.encoding.names.index(name) for name in descent.features]]
     return partial(plots.cost_contours, descent, X, sample.y, terms=(0, 1), weights=sample.weights)
 
 
-def _image(picture: Callable[..., Any]) -> Image:
+def _image(picture: Picture) -> Image:
     figure, (ax,) = plots.panels(1, size=(_WIDTH, _HEIGHT))
     picture(ax=ax)
     if ax.yaxis_inverted():  # a row for each name
-        figure.set_figheight(1.3 + 0.24 * len(ax.get_yticks()))
+        figure.set_figheight(1.13 + 0.17 * ax.get_xlabel().count("\n") + 0.24 * len(ax.get_yticks()))
     stream = io.BytesIO()
     figure.savefig(stream, format="png", dpi=_DPI, metadata={"Software": None})
     width, height = (round(inches * _DPI) for inches in figure.get_size_inches())
@@ -89,28 +97,20 @@ def _image(picture: Callable[..., Any]) -> Image:
     return Image(base64.b64encode(stream.getvalue()).decode(), description, width, height)
 
 
-def _coefficients(model: Model) -> list[tuple[str, float, float, float]]:
+def _coefficients(model: Model, printed: Printed) -> list[tuple[str, float, float, float]]:
     """Name, value and interval (NaN if none holds), in the order of the picture, then the intercept."""
     bounds = np.full((len(model.coef), 2), np.nan) if model.stderr is None else model.coef_interval()
     order = np.argsort(-np.abs(model.scaled_coef), kind="stable")[:_MOST_LISTED]
     margin = np.nan
     if model.uncertainty is not None and model.intercept_stderr is not None:
         margin = model.uncertainty.quantile(0.95) * model.intercept_stderr
-    last = (INTERCEPT, model.intercept, model.intercept - margin, model.intercept + margin)
-    return [*((model.features[j], model.coef[j], bounds[j, 0], bounds[j, 1]) for j in order), last]
+    last = (INTERCEPT, printed.intercept, model.intercept - margin, model.intercept + margin)
+    return [*((model.features[j], printed.coef[j], bounds[j, 0], bounds[j, 1]) for j in order), last]
 
 
 def _degrees(study: Study) -> list[tuple[int, float, float, float, bool]]:
     """Degree, penalty, both errors and whether it was chosen; of a long sweep, the best on held-out rows."""
     runs = study.ranking
     shown = np.union1d(np.argsort(runs.cv_mse, kind="stable")[:_MOST_RANKED], [runs.simplest_index])
-    return [
-        (
-            runs.degree[i],
-            runs.l2[i],
-            runs.train_mse[i] ** 0.5,
-            runs.cv_mse[i] ** 0.5,
-            i == runs.simplest_index,
-        )
-        for i in shown
-    ]
+    training, held_out = runs.train_mse**0.5, runs.cv_mse**0.5
+    return [(runs.degree[i], runs.l2[i], training[i], held_out[i], i == runs.simplest_index) for i in shown]

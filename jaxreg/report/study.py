@@ -1,22 +1,27 @@
 """The fits, sweeps and checks that a report rests on. Their size is bounded whatever the data's."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from jaxreg.columns.names import as_tuple
-from jaxreg.diagnosis import Diagnosis
-from jaxreg.errors import InputError
-from jaxreg.features.basis import term_count
-from jaxreg.fitting import diagnose, fit, sweep
+from jaxreg.data.columns import Column, Data
+from jaxreg.data.columns.names import as_tuple
+from jaxreg.data.sources import Encoded, fold_labels
+from jaxreg.design.folds import DEFAULT_FOLDS
+from jaxreg.design.terms import Form
 from jaxreg.gradcheck import GradientReport
-from jaxreg.model import Model
-from jaxreg.options import DEFAULT_FOLDS, Settings, settle
-from jaxreg.results import Sweep
+from jaxreg.optimize.solvers import DIRECT
+from jaxreg.results.diagnosis import Diagnosis
+from jaxreg.results.model import Model
+from jaxreg.results.summary import Summary
+from jaxreg.results.sweep import Sweep
+from jaxreg.runtime.checks import given
+from jaxreg.runtime.errors import InputError
 from jaxreg.sampling import Sample, sample_rows
-from jaxreg.summary import Summary
-from jaxreg.verification import check_losses
+from jaxreg.selection.fitting import diagnose, fit, sweep
+from jaxreg.selection.options import Options, Settings, settle
+from jaxreg.selection.verification import check_losses
 
 SAMPLED_ROWS, CHECKED_COLUMNS = 5000, 100
 _MOST_DEGREE, _MOST_TERMS, _MOST_WORK, _ROWS_A_TERM = 12, 400, 2e10, 3
@@ -44,35 +49,39 @@ class Study(NamedTuple):
     checks: Mapping[str, GradientReport]
 
 
-def examine(X: Any, y: Any, options: Mapping[str, Any]) -> Study:
+def examine(X: Data, y: Column | None, options: Options) -> Study:
     if isinstance(X, Summary):
         raise InputError("a report draws the rows, which a summary does not hold")
     settings = settle(options, sweeping=True)
     sample = sample_rows(X, y, options, SAMPLED_ROWS)
-    exact = _changed(options, *_STEPPING)
-    squared = _changed(exact, "loss", "delta")
+    exact = _without(options, *_STEPPING)
+    squared = _without(exact, "loss", "delta")
 
     folds = options.get("folds", min(DEFAULT_FOLDS, sample.rows) if sample.rows > 2 else 0)
     degrees, why_one = _degrees(sample, settings, options, folds)
-    ranking = sweep(X, y, **_changed(squared, degree=degrees, folds=folds, solver="direct"))
+    # Where it can, the sweep chooses its own folds, so that it notices rows in time order.
+    own_folds = "folds" not in options and folds == DEFAULT_FOLDS and len(degrees) * len(settings.l2) > 1
+    ranking = sweep(
+        X, y, **squared | {"degree": degrees, "folds": None if own_folds else folds, "solver": "direct"}
+    )
     model = explained = ranking.simplest
     if model.degree > min(degrees):
         lowest = np.flatnonzero(ranking.degree == min(degrees))
-        explained = ranking[lowest[ranking.cv_mse[lowest].argmin()]]
-    if settings.loss != "squared":
+        explained = ranking[int(lowest[ranking.cv_mse[lowest].argmin()])]
+    if not settings.loss.quadratic:
         refitted = {each: fit(X, y, **_settled(exact, each)) for each in {model, explained}}
         model, explained = refitted[model], refitted[explained]
 
-    stepping = _changed(_settled(options, model), "record", *["solver"] * (settings.solvers == ["direct"]))
+    stepping = _without(_settled(options, model), "record", *["solver"] * (settings.solvers == [DIRECT]))
     if settings.needs_rows:  # every step reads every row
-        rates = sweep(sample.X, sample.y, **_on_sample(sample, stepping))
+        rates = sweep(Encoded(sample.X, sample.encoding), sample.y, **_on_sample(sample, stepping))
     else:
         rates = sweep(X, y, **stepping)
 
     def curvature(scale: str) -> Diagnosis:
-        if (model.scale, model.degree, model.loss) == (scale, 1, "squared") and not settings.needs_rows:
+        if (model.scale, model.degree) == (scale, 1) and model.least_squares and not settings.needs_rows:
             return rates.diagnosis
-        return diagnose(X, y, **_changed(_settled(squared, model), degree=1, scale=scale))
+        return diagnose(X, y, **_settled(squared, model) | {"degree": 1, "scale": scale})
 
     return Study(
         sample=sample,
@@ -84,48 +93,45 @@ def examine(X: Any, y: Any, options: Mapping[str, Any]) -> Study:
         unscaled=curvature("none"),
         scaled=curvature("zscore" if model.scale == "none" else model.scale),
         valleys=_valleys(sample, settings),
-        checks=_checks(sample, _on_sample(sample, _settled(exact, explained))),
+        checks=_checks(sample, settings, _on_sample(sample, _settled(exact, explained))),
     )
 
 
-def _degrees(
-    sample: Sample, settings: Settings, options: Mapping[str, Any], folds: Any
-) -> tuple[list[int], str]:
+def _degrees(sample: Sample, settings: Settings, options: Options, folds: object) -> tuple[list[int], str]:
     if "degree" in options:
         return settings.degrees, "this is the degree that was asked for"
     if "start" in options:
         return [1], "a starting point suits one degree only"
     if isinstance(folds, int) and folds == 0:
         return [1], "there are no folds to rank degrees on"
-    return degrees_to_try(
-        sample.X, sample.rows
-    ), "degree 2 has more terms than are worth trying on these rows"
+    degrees = degrees_to_try(sample.X, sample.rows, sample.encoding.groups)
+    return degrees, "degree 2 has more terms than are worth trying on these rows"
 
 
-def degrees_to_try(X: np.ndarray, rows: int) -> list[int]:
+def degrees_to_try(X: np.ndarray, rows: int, groups: tuple[int, ...] = ()) -> list[int]:
     """From 1 up, while the terms are few beside the rows and quick to fit. X is a sample of those rows."""
     most_terms = min(_MOST_TERMS, rows / _ROWS_A_TERM, (_MOST_WORK / rows) ** 0.5)
     # Past this degree, a polynomial has nothing new to say about columns with so few values.
     exhausted = sum(len(np.unique(column)) - 1 for column in X.T[:_MOST_TERMS])
     higher = range(2, min(_MOST_DEGREE, exhausted) + 1)
-    return [1, *(degree for degree in higher if term_count(X.shape[1], degree) <= most_terms)]
+    return [1, *(degree for degree in higher if Form(degree, groups=groups).width(X.shape[1]) <= most_terms)]
 
 
-def _changed(options: Mapping[str, Any], *dropped: str, **added: Any) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if name not in dropped} | added
+def _without(options: Options, *dropped: str) -> Options:
+    return given(options, Options, *dropped)
 
 
-def _settled(options: Mapping[str, Any], model: Model) -> dict[str, Any]:
+def _settled(options: Options, model: Model) -> Options:
     """The options with this model's degree and penalty, and no folds left to choose them on."""
-    unfolded = _changed(options, degree=model.degree, l2=model.l2, folds=0)
-    if isinstance(labels := options.get("folds"), str) and labels != "loo":
+    unfolded = options | {"degree": model.degree, "l2": model.l2, "folds": 0}
+    if isinstance(labels := fold_labels(options.get("folds")), str):
         unfolded["ignore"] = [*as_tuple(options.get("ignore", ())), labels]  # or it would become a feature
     return unfolded
 
 
-def _on_sample(sample: Sample, options: Mapping[str, Any]) -> dict[str, Any]:
+def _on_sample(sample: Sample, options: Options) -> Options:
     kept = {name: value for name, value in options.items() if name in _MODELLING + _STEPPING}
-    return _changed(kept, names=sample.encoding.names, weights=sample.weights)
+    return given(kept | {"names": sample.encoding.names, **sample.weighting}, Options)
 
 
 def _valleys(sample: Sample, settings: Settings) -> list[Model]:
@@ -135,14 +141,17 @@ def _valleys(sample: Sample, settings: Settings) -> list[Model]:
     if len(order) + settings.intercept < 2:
         return []
     pair = list(dict.fromkeys(order[[0, len(order) // 2]]))
-    options: Any = {"names": [sample.encoding.names[j] for j in pair], "intercept": settings.intercept}
-    options |= {"weights": sample.weights, "alpha": "auto", "steps": 100, "record": True}
-    return [sweep(sample.X[:, pair], sample.y, scale=scale, **options)[0] for scale in ("none", "zscore")]
+    options: Options = {"names": [sample.encoding.names[j] for j in pair], "intercept": settings.intercept}
+    options |= {"alpha": "auto", "steps": 100, "record": True}
+    options = given({**options, **sample.weighting}, Options)
+    X = sample.X[:, pair]
+    return [sweep(X, sample.y, **options | {"scale": scale})[0] for scale in ("none", "zscore")]
 
 
-def _checks(sample: Sample, options: Mapping[str, Any]) -> Mapping[str, GradientReport]:
+def _checks(sample: Sample, settings: Settings, options: Options) -> Mapping[str, GradientReport]:
     """At degree 1, since every coefficient takes time. A custom loss has no formula to check."""
-    if callable(loss := options.get("loss", "squared")):
+    if not settings.loss.built_in:
         return {}
-    options = _changed(options, degree=1, loss=loss, names=options["names"][:CHECKED_COLUMNS])
+    names = sample.encoding.names[:CHECKED_COLUMNS]
+    options = options | {"degree": 1, "loss": settings.loss.name, "names": names}
     return check_losses(sample.X[:, :CHECKED_COLUMNS], sample.y, **options)

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 from decimal import Context, Decimal
-from typing import Any
+from typing import SupportsFloat
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 NATIVE = np.finfo(np.longdouble).nmant > 60
 """False on Windows and Apple silicon, where `longdouble` is float64 and far slower decimals stand in."""
@@ -12,8 +13,8 @@ NATIVE = np.finfo(np.longdouble).nmant > 60
 _DIGITS = Context(prec=34, traps=[])
 
 
-def _mixed(operation: Callable[[Decimal, Decimal], Decimal], reflected: bool = False) -> Any:
-    def method(self: Decimal, other: Any) -> Any:
+def _mixed(operation: Callable[..., Decimal], reflected: bool = False) -> Callable[..., Decimal]:
+    def method(self: Decimal, other: SupportsFloat) -> Decimal:
         if isinstance(other, np.ndarray):
             return NotImplemented
         other = other if isinstance(other, Decimal) else Decimal(float(other))
@@ -31,6 +32,6 @@ class _Wide(Decimal):
     __truediv__ = _mixed(_DIGITS.divide)
 
 
-def extended(values: Any) -> np.ndarray:
+def extended(values: ArrayLike) -> np.ndarray:
     values = np.asarray(values, float)
     return values.astype(np.longdouble) if NATIVE else np.frompyfunc(_Wide, 1, 1)(values)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
-from jaxreg.errors import InputError, printable
+from jaxreg.runtime.errors import InputError, printable
 
 _unfinished: set[str] = set()
 
@@ -36,9 +36,8 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     except BrokenPipeError:
         raise
     except OSError as error:
-        raise InputError(
-            f"cannot write {printable(os.fspath(path), 200)}: {error.strerror or error}"
-        ) from error
+        name = printable(os.fspath(path), 200)
+        raise InputError(f"cannot write {name}: {error.strerror or error}") from error
 
 
 def discard_unfinished() -> None:

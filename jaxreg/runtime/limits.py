@@ -1,6 +1,6 @@
 """The stated limits of size. Each is checked before the memory is asked for."""
 
-from jaxreg.errors import InputError
+from jaxreg.runtime.errors import InputError
 
 MAX_DEGREE = 100
 MAX_TERMS = 5_000
@@ -19,4 +19,4 @@ LARGEST, SMALLEST = 1e150, 1e-150
 def refuse_above(limit: int, size: int, request: str, unit: str, remedy: str) -> None:
     if size > limit:
         shown = f"{size:,}" if size < 10**18 else f"over 1e{len(str(size)) - 1}"
-        raise InputError(f"{request} needs {shown} {unit}, and the limit is {limit:,}; {remedy}")
+        raise InputError(request, f" needs {shown} {unit}, and the limit is {limit:,}; ", remedy)

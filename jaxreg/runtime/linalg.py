@@ -1,8 +1,7 @@
 """Dense linear algebra on stacks of matrices, where NumPy's own is missing or slow."""
 
 import functools
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -12,7 +11,9 @@ _LONG_CALL = 1e9
 EPS = float(np.finfo(float).eps)
 
 
-def interruptibly(factorise: Callable[..., Any], matrix: np.ndarray, **options: Any) -> Any:
+def interruptibly[Result](
+    factorise: Callable[..., Result], matrix: np.ndarray, **options: bool | str
+) -> Result:
     """LAPACK cannot be stopped, so a long call runs on a thread that Ctrl-C can leave behind."""
     if matrix.size * min(matrix.shape[-2:]) < _LONG_CALL:
         return factorise(matrix, **options)
@@ -38,8 +39,19 @@ def with_rows(matrix: np.ndarray, rows: int) -> np.ndarray:
 
 def corner(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """A view of the start of the last axes, to hold something of this shape."""
-    index: tuple[Any, ...] = (..., *map(slice, shape))
-    return array[index]
+    return array[(slice(None),) * (array.ndim - len(shape)) + tuple(map(slice, shape))]
+
+
+def concatenate_padded(arrays: Sequence[np.ndarray], axis: int = 0) -> np.ndarray:
+    """The later axes are filled up with zeros to the longest."""
+    shape = [max(lengths) for lengths in zip(*(array.shape for array in arrays), strict=True)]
+    shape[axis], end = sum(array.shape[axis] for array in arrays), 0
+    whole = np.zeros(shape, np.result_type(*{array.dtype for array in arrays}))
+    for array in arrays:
+        place = list(map(slice, array.shape))
+        place[axis] = slice(end, end := end + array.shape[axis])
+        whole[tuple(place)] = array
+    return whole
 
 
 def solve_upper(R: np.ndarray, right: np.ndarray) -> np.ndarray:

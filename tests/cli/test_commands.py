@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import jaxreg
-from jaxreg.core.analytic import SLOPES
+from jaxreg.objective.analytic import SLOPES
 
 
 def least_squares(X, y):
@@ -18,9 +18,9 @@ def test_sweep_prints_a_table_and_names_the_column_to_blame(command):
     done = command("sweep houses.csv --scale none")
     assert (done.status, done.err) == (0, "")
     assert "price from size, bed, age (100 rows)" in done.out
-    assert all(word in done.out for word in ("slow", "oscillating", "diverged", "<- best"))
+    assert all(word in done.out for word in ("slow", "diverged", "excess", "<- best"))
     assert (
-        "rates above 4.51e-7 diverge because size dwarfs the other columns; z-scoring allows 1.9" in done.out
+        "rates above 4.51e-7 diverge because size dwarfs the other columns; z-scoring allows 1.8" in done.out
     )
 
 
@@ -98,7 +98,7 @@ def test_optimizers_are_compared_in_one_table(command):
 def test_divergence_exits_with_1_and_offers_a_rate(command, line):
     done = command(line)
     assert done.status == 1
-    assert "try alpha=0.993" in done.err
+    assert "try --alpha 0.992" in done.err
     assert not os.path.exists("m.json")
 
 

@@ -28,6 +28,7 @@ def test_an_exact_fit_and_its_predictions_need_no_jax(process):
         done = process(line, python=["-X", "importtime"])
         assert done.status == 0
         assert not imported(done) & {"jax", "pandas", "matplotlib", "scipy", "sklearn"}
+        assert ("pyarrow" in imported(done)) == line.startswith("predict")  # which writes CSV with it
 
 
 def test_standard_input_is_read_but_never_replaced(process, houses):

@@ -1,6 +1,6 @@
 import numpy as np
 
-from jaxreg.columns import as_table, prepare
+from jaxreg.data.columns import as_table, prepare
 
 
 def gather(table, target="y", **options):

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jaxreg.columns.cells import decimal_mark, is_date, read_number, readings
+from jaxreg.data.columns.cells import decimal_mark, is_date, read_number, readings
 
 
 @pytest.mark.parametrize(

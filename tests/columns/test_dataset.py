@@ -5,8 +5,8 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 
-from jaxreg.columns import as_table, prepare
-from jaxreg.errors import InputError
+from jaxreg.data.columns import as_table, prepare
+from jaxreg.runtime.errors import InputError
 from tests.columns.helpers import encoded, gather
 
 PEOPLE = {
@@ -116,7 +116,7 @@ def test_a_code_for_missing_values_is_pointed_out():
     x = np.where(np.arange(200) % 20 == 0, -200, np.linspace(1, 9, 200))
     table = {"x": x, "mostly zero": np.maximum(np.arange(200.0) - 100, 0), "y": np.sin(np.arange(200))}
     (note,) = gather(table)[0].notes
-    assert "in x;" in note and "--na -200" in note
+    assert "in x;" in note and "na=-200" in note
     assert gather(table, na=[-200])[0].dropped_by_column == {"x": 10}
 
 
@@ -125,7 +125,7 @@ def test_a_code_for_missing_values_is_pointed_out():
     [
         ({}, {"target": "agee"}, "did you mean 'age'"),
         ({}, {"target": "region"}, "'region' cannot be the target"),
-        ({}, {"target": None, "ignore": ["y", "smokes"]}, "'region', holds text.*--target"),
+        ({}, {"target": None, "ignore": ["y", "smokes"]}, "'region', holds text.*set target to"),
         ({}, {"features": ["age", "y"]}, "'y' is the target"),
         ({}, {"target": np.ones(5)}, "y has 5 values"),
         ({}, {"weights": np.ones(7)}, "weights has 7 values"),

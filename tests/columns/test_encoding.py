@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from jaxreg.columns import Encoding, as_table
-from jaxreg.errors import InputError
+from jaxreg.data.columns import Encoding, as_table
+from jaxreg.runtime.errors import InputError
 from tests.columns.helpers import encoded, gather
 
 HOUSES = {"lot width": [1, 2, 3, 4], "depth": [5, 7, 6, 8], "kind": ["flat", "villa"] * 2, "y": [1, 2, 4, 3]}

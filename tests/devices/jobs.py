@@ -28,6 +28,22 @@ def quartic(prediction, y):
     return jnp.sqrt(1 + (prediction - y) ** 4 / 100)
 
 
+def bowl(w, X, y):
+    return jnp.mean((X @ (w / X.std(axis=0)) - y) ** 2) / 1e4
+
+
+def valley(w, X, y):
+    return jnp.sqrt(1 + bowl(w, X, y))
+
+
+def own_costs(X, y, **options):
+    sweeps = (
+        jaxreg.sweep_cost(f, np.zeros(3), X, y, alpha=[0.01, 0.1, 0.3], steps=30, **options)
+        for f in (bowl, valley)
+    )
+    return {"history": [runs.history.tolist() for runs in sweeps]}
+
+
 def cases(weights, labels):
     rates = {"alpha": [0.01, 0.1, 0.3, 0.5, 0.7], "steps": 30}
     return {
@@ -52,6 +68,7 @@ def four_devices():
     jax.config.update("jax_num_cpu_devices", 4)
     X, y, weights, labels = data()
     answers = {name: results(X, y, {**case, "devices": 4}) for name, case in cases(weights, labels).items()}
+    answers["own costs"] = own_costs(X, y, devices=4)
     # Arrays that are already spread over devices, with a zero weight to make the count even.
     spread = jax.NamedSharding(jax.sharding.Mesh(jax.devices(), ("rows",)), jax.P("rows"))
     with jax.enable_x64(True):

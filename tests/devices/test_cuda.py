@@ -1,7 +1,5 @@
 """Every jitted function is lowered for CUDA, planned as it would be there. With a GPU, they also run."""
 
-import importlib
-import pkgutil
 import re
 import sys
 
@@ -11,7 +9,8 @@ import optax
 import pytest
 
 import jaxreg
-from jaxreg.runtime import placement
+from jaxreg.optimize import loop
+from jaxreg.runtime import placement, programs
 from tests.devices import jobs
 
 X, Y, WEIGHTS, LABELS = jobs.data()
@@ -23,35 +22,25 @@ CASES = jobs.cases(WEIGHTS, LABELS) | {
     "float32": {"alpha": [0.1, 0.2], "steps": 16, "dtype": "float32", "solver": ["gd", "adam"]},
     "float32_rows": {"alpha": [0.1, 0.2], "steps": 16, "dtype": "float32", "loss": "huber"},
 }
-JITTED = type(jax.jit(abs))
 needs_gpu = pytest.mark.skipif(jax.default_backend() != "gpu", reason="there is no GPU here")
 
 
-def jitted_functions():
-    for package in ("core", "features", "solvers"):
-        for found in pkgutil.iter_modules(importlib.import_module(f"jaxreg.{package}").__path__):
-            importlib.import_module(f"jaxreg.{package}.{found.name}")
-    modules = [module for name, module in sys.modules.items() if name.startswith("jaxreg.")]
-    return [(m, name, f) for m in modules for name, f in vars(m).items() if isinstance(f, JITTED)]
-
-
 def test_every_jitted_path_lowers_for_cuda_without_tf32(monkeypatch):
-    lowered = {}
+    lowered, jitted = {}, programs._jitted
 
-    def watched(name, function):
-        def call(*args, **kwargs):
-            if not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves((args, kwargs))):
-                text = function.trace(*args, **kwargs).lower(lowering_platforms=("cuda",)).as_text()
-                lowered.setdefault(name, []).append(text)
-            return function(*args, **kwargs)
+    def watched(function, *key):
+        def call(*args):
+            if not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(args)):
+                text = jitted(function, *key).trace(*args).lower(lowering_platforms=("cuda",)).as_text()
+                lowered.setdefault(function, []).append(text)
+            return jitted(function, *key)(*args)
 
         return call
 
-    everything = jitted_functions()
-    for module, name, function in everything:
-        monkeypatch.setattr(module, name, watched(name, function))
+    monkeypatch.setattr(programs, "_jitted", watched)
     monkeypatch.setattr(placement.Placement, "on_cpu", False)
-    monkeypatch.setattr("jaxreg.inputs.on_devices", lambda value: isinstance(value, jax.Array))
+    monkeypatch.setattr("jaxreg.data.sources.on_devices", lambda value: isinstance(value, jax.Array))
+    monkeypatch.setattr("jaxreg.runtime.arrays.on_devices", lambda value: isinstance(value, jax.Array))
     with jax.enable_x64(True):
         resident = jax.device_put((X, Y))
     for name, options in CASES.items():
@@ -60,11 +49,21 @@ def test_every_jitted_path_lowers_for_cuda_without_tf32(monkeypatch):
     jaxreg.fit(*resident, solver="gd", devices=1)
     jaxreg.gradient(np.ones(3, np.float32), 0.0, X, Y, loss="log_cosh")
 
-    assert lowered.keys() == {name for _, name, _ in everything} - {"advance_tile"}  # that one is for CPUs
+    jaxreg.cost(np.ones(3, np.float32), 0.0, X, Y)
+    for f in (jobs.bowl, jobs.valley):
+        jaxreg.sweep_cost(f, np.zeros(3), *resident, steps=4, solver=["gd", "adam"], devices=1)
+    with jax.default_matmul_precision("highest"):  # these two follow the caller's settings
+        jaxreg.descend(jobs.valley, np.zeros(3), X, Y, steps=4)
+    jaxreg.solve(X, Y, loss="huber")
+
+    modules = [module for name, module in sys.modules.items() if name.startswith("jaxreg.")]
+    values = [value for module in modules for value in vars(module).values()]
+    compiled = {f.__wrapped__ for f in values if getattr(f, "__code__", None) is loop.advance.__code__}
+    assert lowered.keys() == compiled
     text = "".join(text for texts in lowered.values() for text in texts)
     products = re.findall(r"stablehlo\.dot_general.*", text)
     assert any("f32" in product for product in products)
-    assert all("precision = [HIGHEST, HIGHEST]" in product for product in products)
+    assert all("precision = [HIGHEST, HIGHEST]" in product for product in products if "f32" in product)
     assert not re.search("xla_cpu|callback|lapack", text)
 
 

@@ -55,6 +55,7 @@ def test_four_devices_agree_with_one():
     answers = answer(*launch(["four_devices"]))
     for name in CASES:
         assert_same(answers[name], name)
+    np.testing.assert_allclose(answers["own costs"]["history"], jobs.own_costs(X, Y)["history"], rtol=1e-10)
     resident = answers["resident"]
     expected = jaxreg.fit(X, Y, weights=WEIGHTS, degree=2).predict(X)
     np.testing.assert_allclose(resident.pop("predict"), expected, rtol=1e-10)

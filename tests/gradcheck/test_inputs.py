@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 from benchmarks.gradient_corpus import SQUARED, SQUARED_GRADIENT, edited
-from jaxreg.errors import InputError
 from jaxreg.gradcheck import Slip, check_gradient
+from jaxreg.runtime.errors import InputError
 from jaxreg.testing import assert_gradient
 
 

@@ -78,7 +78,9 @@ def loss_and_slope(residual, loss, delta):
         inner = np.clip(residual, -delta, delta)
         return inner * (residual - inner / 2), inner
     assert loss == "log_cosh"
-    return np.logaddexp(residual, -residual) - np.log(2), np.tanh(residual)
+    delta = delta or 1
+    scaled = residual / delta
+    return delta**2 * (np.logaddexp(scaled, -scaled) - np.log(2)), delta * np.tanh(scaled)
 
 
 def cost_and_gradient(theta, Z, y, l2=0, loss="squared", delta=None, weights=None):

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import jaxreg
-from jaxreg.core.analytic import analytic_gradient
-from jaxreg.core.losses import LOSSES
+from jaxreg.objective.analytic import analytic_gradient
+from jaxreg.objective.losses import LOSSES
 from tests.library import oracles
 from tests.library.oracles import assert_close
 

@@ -93,7 +93,7 @@ def test_zscored_cubic():
 def test_cosine_in_plain_powers_stalls():
     model = run(x, np.cos(x / 2), degree=13, basis="power", alpha=0.1, steps=1_000_000)
     assert_shown([model.cost, model.rmse], "0.00280569 0.0749")
-    assert model.status == "oscillating"  # 0.1 is past half the limit
+    assert model.status == "slow"  # 0.1 is past half the limit, but the steep directions settled long ago
 
 
 def test_cosine_in_the_orthogonal_basis_reaches_the_optimum():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import jaxreg
-from jaxreg.features import folds, moments
+from jaxreg.design import folds, moments
 from tests.library import oracles
 from tests.library.oracles import BASES, SCALES, assert_close
 

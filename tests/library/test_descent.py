@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import jaxreg
+from jaxreg.optimize import tiling
 from jaxreg.runtime import limits
-from jaxreg.solvers import descent
 from tests.library import oracles
 from tests.library.oracles import BASES, SCALES, assert_close, parameters
 
@@ -112,7 +112,7 @@ def test_schedules(data, schedule, factor):
 
 
 @pytest.mark.parametrize(
-    "loss", [{"loss": "huber", "delta": 0.7}, {"loss": "log_cosh"}], ids=["huber", "cosh"]
+    "loss", [{"loss": "huber", "delta": 0.7}, {"loss": "log_cosh", "delta": 0.7}], ids=["huber", "cosh"]
 )
 @pytest.mark.parametrize("terms", [{}, {"scale": "none", "intercept": False}], ids=["zscore", "origin"])
 def test_other_losses(data, loss, terms):
@@ -120,13 +120,13 @@ def test_other_losses(data, loss, terms):
 
 
 def test_rows_taken_a_block_at_a_time(monkeypatch):
-    monkeypatch.setattr(descent, "block_size", lambda *_: 128)
+    monkeypatch.setattr("jaxreg.selection.row_problem.block_size", lambda *_: 128)
     assert_follows_loop(*oracles.problem(rows=300), loss="huber", delta=0.7, l2=0.1)
 
 
 def test_runs_cut_into_uneven_tiles_and_steps_into_calls(data, monkeypatch):
-    monkeypatch.setattr(descent, "_CPU_TILE", 1)
-    monkeypatch.setattr(descent, "_CALL_VALUES", 500)
+    monkeypatch.setattr(tiling, "_CPU_TILE", 1)
+    monkeypatch.setattr(tiling, "_CALL_VALUES", 500)
     extra = {
         "options": {"solver": "momentum", "schedule": "linear"},
         "rates": list(np.geomspace(1e-3, 0.5, 19)),
@@ -150,7 +150,7 @@ def test_a_thinned_history_keeps_true_values_and_both_ends(data, monkeypatch, ca
     options = {"alpha": [0.01, 0.1, 0.2], "steps": STEPS, "record": True}
     whole = jaxreg.sweep(*data, **options)
     monkeypatch.setattr(limits, "HISTORY_VALUES", 25)
-    monkeypatch.setattr(descent, "_CALL_VALUES", call_values)
+    monkeypatch.setattr(tiling, "_CALL_VALUES", call_values)
     thin = jaxreg.sweep(*data, **options)
     assert whole.history_steps.tolist() == list(range(1, STEPS + 1))
     assert thin.history.size <= 25
@@ -165,3 +165,20 @@ def test_float32_follows_float64_to_its_own_precision(H):
     np.testing.assert_allclose(single.history[:2], double.history[:2], rtol=1e-3)
     np.testing.assert_allclose(single.coef[:2], double.coef[:2], rtol=1e-3)
     assert single.history.dtype == np.float32
+
+
+@pytest.mark.parametrize("steps", [1, 2, 97, 1000])
+@pytest.mark.parametrize("kind", ["plain", "rank-deficient", "nearly collinear"])
+def test_composed_steps_equal_the_plain_loop(data, kind, steps):
+    """Recording needs every step's parameters, so it takes the loop."""
+    X, y = KINDS[kind](data[0]), data[1]
+    rates = np.array([1e-9, 0.01, 0.5, 0.7, 0.999, 1.02, 30, 1e200]) * jaxreg.diagnose(X, y).alpha_max
+    composed, looped = (
+        jaxreg.sweep(X, y, alpha=rates, steps=steps, record=record) for record in (False, True)
+    )
+    finite = looped.history < 1e300
+    np.testing.assert_allclose(composed.history[finite], looped.history[finite], rtol=1e-10)
+    assert (composed.history[~finite] >= 1e300).all()
+    assert_close(composed.scaled_coef[:5], looped.scaled_coef[:5], 1e-11)
+    np.testing.assert_array_equal(composed.converged_at, looped.converged_at)
+    assert list(composed.status) == list(looped.status)

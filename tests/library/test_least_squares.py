@@ -7,25 +7,25 @@ import pytest
 
 import jaxreg
 from jaxreg import RankWarning
-from jaxreg.features import host_rows, reduction
+from jaxreg.design import host_rows, reduction
 from tests.library import oracles
 from tests.library.oracles import SCALES, assert_close, coefficients, exact_least_squares, parameters
 
 i = np.arange(100.0)
 NIST = ["Norris", "Pontius", "NoInt1", "NoInt2", "Filip", "Longley", *(f"Wampler{k}" for k in range(1, 6))]
-GRAM = {"jaxreg.features.reduction._SMALL_QR": 0}
+GRAM = {"jaxreg.design.reduction._SMALL_QR": 0}
 ROUTES = {
-    "householder": {"jaxreg.features.reduction._SMALL_QR": np.inf},
+    "householder": {"jaxreg.design.reduction._SMALL_QR": np.inf},
     "gram": GRAM,
-    "two passes": {**GRAM, "jaxreg.features.reduction._TRUSTED_TERMS": 0},
-    "pilot": {**GRAM, "jaxreg.features.reduction._WORTH_A_PILOT": 0},
+    "two passes": {**GRAM, "jaxreg.design.reduction._TRUSTED_TERMS": 0},
+    "pilot": {**GRAM, "jaxreg.design.reduction._WORTH_A_PILOT": 0},
 }
 
 
 @pytest.fixture(params=ROUTES)
 def route(request, monkeypatch):
     """Sends small data down the routes of large data, without the refinement that would hide their errors."""
-    for name, value in {**ROUTES[request.param], "jaxreg.coefficients.AFFORDABLE_VALUES": 0}.items():
+    for name, value in {**ROUTES[request.param], "jaxreg.results.coefficients.AFFORDABLE_VALUES": 0}.items():
         monkeypatch.setattr(name, value)
 
 

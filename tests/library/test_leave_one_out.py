@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import jaxreg
-from jaxreg import planning
+from jaxreg.selection import planning
 
 ROWS = 60
 GENERATOR = np.random.default_rng(3)

@@ -75,7 +75,7 @@ def test_a_perfect_fit_is_found(H, loss):
 
 def test_log_cosh_tends_to_squared_and_to_absolute_loss(H):
     X, y = H
-    tiny, huge = (jaxreg.fit(X, unit * y, loss="log_cosh") for unit in (1e-6, 1e6))
+    tiny, huge = (jaxreg.fit(X, unit * y, loss="log_cosh", delta=1) for unit in (1e-6, 1e6))
     median = quantile_regression(X, y, 0.5)
     np.testing.assert_allclose(tiny.coef, 1e-6 * jaxreg.fit(X, y).coef, rtol=1e-6)
     assert huge.cost == pytest.approx(1e6 * np.abs(median[0] + X @ median[1:] - y).mean(), rel=1e-6)

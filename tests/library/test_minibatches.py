@@ -13,7 +13,7 @@ RATES = [0.003, 0.02]
     [
         (1, {}, {}, {}),
         (1, {"solver": "adam"}, {"rule": oracles.adam}, {"l2": 0.1}),
-        (1, {"solver": "momentum"}, {"rule": oracles.momentum}, {"loss": "log_cosh"}),
+        (1, {"solver": "momentum"}, {"rule": oracles.momentum}, {"loss": "log_cosh", "delta": 2.0}),
         (7, {}, {}, {"loss": "huber", "delta": 0.7, "l2": 0.1}),
         (7, {"schedule": "linear"}, {"schedule": lambda done: 1 - done / 30}, {}),
         (1000, {}, {}, {}),
@@ -84,6 +84,6 @@ def test_a_loop_that_xla_cannot_fuse_runs_plain(monkeypatch):
     generator = np.random.default_rng(0)
     X, y = generator.normal(size=(20, 20_000)), generator.normal(size=20)
     plain = jaxreg.sweep(X, y, solver="sgd", alpha=1e-5, epochs=2)
-    monkeypatch.setattr("jaxreg.solvers.descent._FUSED_VALUES", 10**6)
+    monkeypatch.setattr("jaxreg.optimize.tiling._FUSED_PARAMETERS", 10**6)
     tried = jaxreg.sweep(X, y, solver="sgd", alpha=1e-5, epochs=2)
     np.testing.assert_allclose(tried.history, plain.history, rtol=1e-10)

@@ -23,21 +23,6 @@ TASKS = {
 }
 
 
-@pytest.fixture
-def compilations():
-    seen = []
-
-    def listen(event, duration, **_):
-        if event.endswith("backend_compile_duration"):
-            seen.append(event)
-
-    jax.monitoring.register_event_duration_secs_listener(listen)
-    jax.jit(lambda x: x)(0)
-    assert seen.pop(), "the listener must hear compilations"
-    yield seen
-    jax.monitoring.unregister_event_duration_listener(listen)
-
-
 @pytest.mark.parametrize("task", TASKS)
 def test_new_rates_penalties_data_and_row_counts_compile_nothing(compilations, task):
     jaxreg.sweep(*problem(), alpha=[0.01, 0.1, 0.2], l2=0.1, steps=30, **TASKS[task]())
@@ -103,7 +88,7 @@ def peak_memory(function, *args, **options):
     ids=["plain", "float32", "polynomial", "folds"],
 )
 def test_memory_does_not_grow_with_the_rows(dtype, options, monkeypatch):
-    monkeypatch.setattr("jaxreg.features.folds._SLAB_VALUES", 1 << 16)
+    monkeypatch.setattr("jaxreg.design.folds._SLAB_VALUES", 1 << 16)
     monkeypatch.setattr("jaxreg.runtime.threads.CORES", 1)  # or the peak depends on how the threads overlap
     X, y = (part.astype(dtype) for part in problem(rows=1_000_000, columns=4))
     few, many = (peak_memory(jaxreg.fit, X[:rows], y[:rows], **options) for rows in (250_000, None))

@@ -30,7 +30,7 @@ def plots():
 
 
 def fit_plots():
-    """The model that `model_v1.json` holds."""
+    """The model that the saved files hold. Version 1 also has the square of an indicator."""
     with pytest.warns(jaxreg.RankWarning):
         return jaxreg.fit(plots(), "crop", derive="shape=width/depth", degree=2)
 
@@ -76,12 +76,32 @@ def test_categories_and_derived_columns_are_saved(path):
     assert jaxreg.load(path).predict(NEW_PLOTS).tobytes() == model.predict(NEW_PLOTS).tobytes()
 
 
-def test_a_file_of_version_1_still_predicts_the_same():
+@pytest.mark.parametrize(("version", "terms"), [(1, 14), (2, 13)])
+def test_a_file_of_each_version_still_predicts_the_same(version, terms, path):
+    jaxreg.load(SAVED.with_name(f"model_v{version}.json")).save(path)
+    assert len(jaxreg.load(path).features) == len(jaxreg.load(path).coef) == terms
     np.testing.assert_allclose(
-        jaxreg.load(SAVED).predict(NEW_PLOTS),
+        jaxreg.load(path).predict(NEW_PLOTS),
         [4.363210325173265, 18.268181804161014, 8.408357328435347],
         rtol=1e-12,
     )
+
+
+@pytest.mark.parametrize("name", ["weighted", "categorical_degree_2", "no_intercept", "log_cosh"])
+def test_models_of_the_last_release_answer_as_they_did(name, path):
+    """The files and their answers were written by commit ca436c0, from `plots()`."""
+    folder = SAVED.with_name("released")
+    stored = json.loads((folder / f"{name}.json").read_text())["model"]
+    answers = json.loads((folder / "answers.json").read_text())[name]
+    model = jaxreg.load(folder / f"{name}.json")
+    assert model.coef.tolist() == stored["coef"]
+    assert model.predictor.slopes.tolist() == stored["predictor"]["slopes"]
+    # Another CPU's BLAS may add the same terms in another order.
+    np.testing.assert_allclose(model.predict(NEW_PLOTS), answers["predictions"], rtol=1e-14)
+    if "interval" in answers:
+        np.testing.assert_allclose(model.predict_interval(NEW_PLOTS), answers["interval"], rtol=1e-12)
+    model.save(path)
+    np.testing.assert_array_equal(jaxreg.load(path).predict(NEW_PLOTS), model.predict(NEW_PLOTS))
 
 
 def test_a_diverged_run_is_not_saved(H, path):
@@ -125,7 +145,7 @@ def test_an_unusable_path_is_named(data, tmp_path, place):
     [
         (lambda text: text[:-20], "damaged"),
         (lambda text: text.replace('"rows": 60', '"rows": 61'), "checksum"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "newer"),
+        (lambda text: text.replace('"version": 1', '"version": 3'), "newer"),
         (lambda text: "", "not a saved"),
         (lambda text: "a,b\n1,2\n", "not a saved"),
         (lambda text: '{"a":' * 100_000, "not a saved"),
@@ -165,10 +185,11 @@ def places(node, trail=()):
 ODD_VALUES = [None, True, 0, -1, 1, 3, 10**30, 1e308, "", "width", [], [[]], [None], ["a", "a"], {}]
 
 
+@pytest.mark.parametrize("version", [1, 2])
 @settings(max_examples=500)
 @given(draw=st.data(), value=st.sampled_from(ODD_VALUES))
-def test_any_edit_under_a_valid_checksum_works_or_gives_a_clear_error(path, draw, value):
-    document = json.loads(SAVED.read_text())
+def test_any_edit_under_a_valid_checksum_works_or_gives_a_clear_error(path, version, draw, value):
+    document = json.loads(SAVED.with_name(f"model_v{version}.json").read_text())
     node = document["model"]
     *way, last = draw.draw(st.sampled_from(places(node)))
     for key in way:

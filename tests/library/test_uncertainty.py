@@ -11,12 +11,12 @@ from tests.library.oracles import BASES, assert_close, problem
 COUNTS = np.arange(40) % 4
 
 
-@pytest.mark.parametrize("weights", [None, COUNTS], ids=["unweighted", "weighted"])
+@pytest.mark.parametrize("weights", [None, COUNTS], ids=["once", "counted"])
 @pytest.mark.parametrize("intercept", [True, False])
 @pytest.mark.parametrize(("degree", "basis"), [(1, "orthogonal"), *((2, basis) for basis in BASES)])
 def test_inference_equals_that_of_statsmodels(data, degree, basis, intercept, weights):
     (X, y), new = data, problem(1)[0]
-    model = jaxreg.fit(X, y, degree=degree, basis=basis, intercept=intercept, weights=weights)
+    model = jaxreg.fit(X, y, degree=degree, basis=basis, intercept=intercept, counts=weights)
     rows = np.arange(40).repeat(1 if weights is None else weights)
     expand = PolynomialFeatures(degree, include_bias=intercept).fit_transform
     expected = sm.OLS(y[rows], expand(X[rows])).fit()
@@ -45,10 +45,10 @@ def test_a_duplicated_column_leaves_prediction_intervals_unchanged(data):
         lambda X, y: jaxreg.fit(X, y, l2=0.1),
         lambda X, y: jaxreg.fit(X, y, loss="huber"),
         lambda X, y: jaxreg.fit(X[:4], y[:4]),
-        lambda X, y: jaxreg.fit(X, y, weights=np.full(40, 1 / 40)),
+        lambda X, y: jaxreg.fit(X, y, counts=np.full(40, 1 / 40)),
         lambda X, y: jaxreg.sweep(X, y, alpha=1e-4)[0],
     ],
-    ids=["ridge", "huber", "no freedom", "weights that sum to one", "unconverged"],
+    ids=["ridge", "huber", "no freedom", "counts that sum to one", "unconverged"],
 )
 def test_absent_where_the_formulas_do_not_hold(data, make):
     model = make(*data)

@@ -60,10 +60,87 @@ def test_a_rate_past_the_limit_has_diverged_while_its_cost_still_falls(H):
     assert (list(runs.status), runs.best_index) == (["slow", "diverged"], 0)
 
 
-def test_verdicts_change_at_half_the_limit_and_at_the_limit(H):
+def test_the_verdict_changes_at_the_limit(H):
     limit = jaxreg.diagnose(*H).alpha_max
-    runs = jaxreg.sweep(*H, alpha=limit * np.array([0.499, 0.501, 1 - 1e-9, 1 + 1e-9]), steps=2)
-    assert list(runs.status) == ["slow", "oscillating", "oscillating", "diverged"]
+    runs = jaxreg.sweep(*H, alpha=limit * np.array([1 - 1e-9, 1 + 1e-9]), steps=2)
+    assert list(runs.status) == ["oscillating", "diverged"]
+
+
+@pytest.mark.parametrize("steps", [2, 30, 1000])
+def test_oscillating_means_that_most_of_the_excess_changes_sign(diabetes, steps):
+    X, y = diabetes
+    Z = oracles.design(X)
+    curvatures, V = np.linalg.eigh(Z.T @ Z / len(y))
+    runs = jaxreg.sweep(X, y, alpha=np.linspace(0.2, 0.4969, 40), steps=steps)
+    excess = (
+        0.5 * curvatures * (np.array([oracles.parameters(m) - oracles.ridge(Z, y) for m in runs]) @ V) ** 2
+    )
+    flipping = np.sum(excess * (runs.alpha[:, None] * curvatures > 1), axis=1)
+    np.testing.assert_allclose(runs.excess, excess.sum(axis=1), rtol=1e-6)
+    np.testing.assert_array_equal(runs.status == "oscillating", flipping > excess.sum(axis=1) / 2)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"loss": lambda p, y: 0.5 * (p - y) ** 2}], ids=["exact", "measured"]
+)
+def test_good_rates_on_a_flat_valley_are_slow(diabetes, options):
+    runs = jaxreg.sweep(*diabetes, alpha=[0.3, 0.4, 0.47, 0.4969], **options)
+    assert list(runs.status) == ["slow", "slow", "slow", "oscillating"]
+
+
+def test_every_printed_rate_is_safe_to_paste_back(diabetes):
+    for scale in ("none", "zscore"):
+        facts = jaxreg.diagnose(*diabetes, scale=scale)
+        limit, best, advised = (
+            float(re.search(rf"{name} +(\S+)", repr(facts))[1])
+            for name in ("alpha_max", "alpha_best", "above")
+        )
+        assert best < limit
+        assert "diverged" not in jaxreg.sweep(*diabetes, scale=scale, alpha=[limit, best, advised]).status
+        assert (best, limit) == pytest.approx((facts.alpha_best, facts.alpha_max), rel=1e-5)
+
+
+def test_the_table_shows_why_a_run_with_the_optimal_cost_is_slow(diabetes):
+    rows = [line.split() for line in repr(jaxreg.sweep(*diabetes, steps=5000)).splitlines()]
+    slow, converged = (next(row for row in rows if row[0] == rate) for rate in ("0.149", "0.472"))
+    assert (slow[1], converged[1], slow[3], rows[0][4]) == ("slow", "converged", converged[3], "excess")
+    assert float(slow[4]) > 1000 * float(converged[4])
+
+
+@pytest.mark.parametrize("options", [{}, {"solver": "adam"}, {"loss": "huber"}])
+def test_rates_that_are_all_too_small_get_a_higher_one(H, options):
+    advice = jaxreg.sweep(*H, alpha=[1e-5, 1e-4], **options).advice
+    rate = float(re.search(r"raise the rate to ([\d.e-]*\d)", advice)[1])
+    assert jaxreg.sweep(*H, alpha=rate, **options).status[0] == "converged"
+
+
+def test_there_is_no_word_of_slow_runs_when_all_converge(diabetes):
+    runs = jaxreg.sweep(*diabetes, alpha=[0.4, 0.45], steps=5000)
+    assert set(runs.status) == {"converged"}
+    assert "slow" not in runs.advice
+
+
+@pytest.mark.parametrize("batch_size", [1, 10])
+def test_mini_batches_get_one_verdict_whatever_the_seed_in_epochs(H, batch_size):
+    options = {"alpha": batch_size * np.array([1e-5, 2e-3, 0.09]), "batch_size": batch_size, "epochs": 200}
+    sweeps = [jaxreg.sweep(*H, **options, seed=seed) for seed in range(10)]
+    assert {tuple(runs.status) for runs in sweeps} == {("slow", "converged", "oscillating")}
+    assert np.ptp([runs.converged_at[1] for runs in sweeps]) <= 2
+    assert "epochs" in sweeps[0].advice
+    assert "step" not in sweeps[0].advice + repr(sweeps[0])
+
+
+@pytest.mark.parametrize("options", [{}, {"loss": "huber"}, {"alpha": 0.5}, {"solver": "adam"}])
+def test_a_models_solver_can_be_asked_for(H, options):
+    model = jaxreg.fit(*H, **options)
+    np.testing.assert_array_equal(jaxreg.fit(*H, **options | {"solver": model.solver}).coef, model.coef)
+
+
+@pytest.mark.parametrize("options", [{"alpha": 0.1}, {"solver": "lbfgs"}, {"solver": "gd", "loss": "huber"}])
+def test_descent_with_folds_runs_to_convergence(diabetes, options):
+    model = jaxreg.fit(*diabetes, folds=5, **options)
+    exact = jaxreg.fit(*diabetes, folds=5, loss=model.loss)
+    assert (model.status, model.cv_mse) == ("converged", pytest.approx(exact.cv_mse, rel=1e-6))
 
 
 @pytest.mark.parametrize("solver", ["gd", "momentum"])

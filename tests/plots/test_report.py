@@ -12,7 +12,7 @@ from jaxreg.report.cautions import cautions
 from jaxreg.report.findings import amount, findings, share
 from jaxreg.report.study import degrees_to_try, examine
 
-pytestmark = pytest.mark.filterwarnings("ignore::jaxreg.errors.DataWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::jaxreg.DataWarning")
 MARKUP = '<script>alert("$x$")</script>{{7*7}}'
 
 
@@ -39,7 +39,7 @@ def said(X, y=None, **options):
 def test_the_page_opens_with_the_findings_and_holds_all_its_evidence(H):
     page = Page(render(*H, title="houses", names=["size", "bed", "age"]))
     opening, evidence = page.text.split("The fit and its errors")
-    for words in ("Degree 1, a linear model", "rate above 1.87 diverges", "above 4.51e-7", "blame is size"):
+    for words in ("Degree 1, a linear model", "rate above 1.86 diverges", "above 4.51e-7", "blame is size"):
         assert words in opening
     assert f"(RMSE) is {(2 * 24.896219) ** 0.5:.3g}" in opening and "Gradient ok" in evidence
     model = jaxreg.fit(*H)
@@ -155,7 +155,25 @@ def test_bad_input_gets_a_plain_error(H):
 
 @pytest.mark.parametrize(
     ("file", "target", "words"),
-    [("AirQualityUCI.csv", "C6H6(GT)", "pass --na -200"), ("housing.csv", "median_house_value", "500001")],
+    [("AirQualityUCI.csv", "C6H6(GT)", "pass na=-200"), ("housing.csv", "median_house_value", "500001")],
 )
 def test_the_known_faults_of_real_files_are_pointed_out(shared, file, target, words):
     assert words in said(jaxreg.read_table(shared(f"real/{file}")), target=target, degree=1)
+
+
+def test_an_expression_counts_and_baselines_reach_the_page_and_the_pictures(ax):
+    i = np.arange(60)
+    table = {"x": i, "g": np.where(i % 3, "a", "b"), "n": 1 + i % 4, "y": np.exp(i / 30 + np.sin(i))}
+    options = {"counts": "n", "baseline": {"g": "b"}}
+    text = Page(render(table, "log(y)", title="t", degree=1, **options)).text
+    assert "Predicting log(y) from x, g," in text and "measured from their baseline: g=b." in text
+    model = jaxreg.fit(table, "log(y)", **options)
+    drawn = jaxreg.plots.predicted_against_actual(model, table, ax=ax).lines[0].get_xydata()
+    np.testing.assert_allclose(drawn[:, 1], np.log(table["y"]))
+    assert jaxreg.plots.coefficients(model, ax).get_xlabel().endswith("baseline: g=b")
+
+
+def test_plain_powers_that_fail_are_not_listed():
+    years = np.arange(1990, 2026)
+    text = Page(render(years, np.cos((years - 1990) / 4), title="t", degree=7)).text
+    assert "scaled orthogonal terms" in text and "data's own units" not in text

@@ -1,7 +1,7 @@
 import pytest
 
-from jaxreg.columns import dataset
-from jaxreg.tables import blocks, delimited, read_table
+from jaxreg.data.columns import dataset
+from jaxreg.data.tables import blocks, delimited, read_table
 
 
 @pytest.fixture

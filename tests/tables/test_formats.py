@@ -15,8 +15,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jaxreg.errors import InputError
-from jaxreg.tables import read_table, write_csv
+from jaxreg.data.tables import read_table, write_csv
+from jaxreg.runtime.errors import InputError
 from tests.columns.helpers import gather
 
 FRAME = pd.DataFrame(
@@ -108,8 +108,8 @@ def test_slow_libraries_are_not_imported_without_need(tmp_path):
     (tmp_path / "parquet").write_bytes(FILES["parquet decimals"])
     script = """if True:
         import io, sys, numpy
-        from jaxreg.columns import prepare
-        from jaxreg.tables import read_table, write_csv
+        from jaxreg.data.columns import prepare
+        from jaxreg.data.tables import read_table, write_csv
         for name in ("small", "large", "parquet"):
             prepare(read_table(f"{sys.argv[1]}/{name}"), target="y").scan(list)
             assert ("pyarrow" in sys.modules) == (name != "small")
@@ -137,4 +137,4 @@ def test_public_files(shared, name, target, options, shape, r2):
     residual = y - design @ np.linalg.lstsq(design, y)[0]
     assert X.shape == shape
     assert 1 - residual.var() / y.var() == pytest.approx(r2, abs=5e-4 if options else 5e-9)
-    assert any("--na" in note for note in dataset.notes) == (name == "AirQualityUCI" and not options)
+    assert any("na=-200" in note for note in dataset.notes) == (name == "AirQualityUCI" and not options)

@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from jaxreg.columns import prepare
-from jaxreg.tables import parquet
+from jaxreg.data.columns import prepare
+from jaxreg.data.tables import parquet
 from tests.columns.helpers import gather
 
 i = np.arange(1200)

@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from jaxreg.columns import Encoding
-from jaxreg.errors import InputError
-from jaxreg.tables import read_table
+from jaxreg.data.columns import Encoding
+from jaxreg.data.tables import read_table
+from jaxreg.runtime.errors import InputError
 from tests.columns.helpers import encoded, gather
 
 ROWS = [(1000.5 + 37 * i, ["Köln", "Bonn"][i % 3 == 0], (7 * i) % 11 - 3.25) for i in range(40)]
@@ -100,7 +100,7 @@ def test_which_row_is_the_header(read, content, names, first):
 @pytest.mark.parametrize("top", ["0,1,2", "2019,2020,2021", "1,oops,3"])
 def test_an_unclear_header_is_settled_by_a_flag(read, top):
     content = top + "\n" + "0.5,1.5,2.5\n" * 4
-    with pytest.raises(InputError, match=r"line 1.*--header or --no-header"):
+    with pytest.raises(InputError, match=r"line 1.*header=True or header=False"):
         read(content)
     assert read(content, header=True).names == tuple(top.split(","))
     assert len(read(content, header=False).head(["x0"])) == 5
@@ -110,7 +110,7 @@ def test_an_unclear_header_is_settled_by_a_flag(read, top):
     ("content", "mark"), [('x,y\n"1,234",1\n"2,500",2\n', ","), ("x;y\n1.234;1\n2.500;2\n", ".")]
 )
 def test_ambiguous_numbers_are_settled_by_a_flag(read, content, mark):
-    with pytest.raises(InputError, match=r"line 2, column 'x'.*1\.234 or 1234.*--decimal"):
+    with pytest.raises(InputError, match=r"line 2, column 'x'.*1\.234 or 1234.*decimal='\.' or decimal=','"):
         gather(read(content))
     assert gather(read(content, decimal=mark))[1].tolist() == [[1.234], [2.5]]
     assert gather(read(content, decimal=".,".replace(mark, "")))[1].tolist() == [[1234], [2500]]
@@ -123,7 +123,7 @@ def test_ambiguous_numbers_are_settled_by_a_flag(read, content, mark):
         ("1,Bonn,2,extra", "line 44 has 4 of 3 columns.*'extra'"),
         ("oops,Bonn,2", "line 44, column 'größe': 'oops' is not a number"),
         ("true,Bonn,2", "line 44, column 'größe': 'true' is not a number"),
-        ('"1,5",Bonn,2', "line 44, column 'größe'.*--decimal"),
+        ('"1,5",Bonn,2', "line 44, column 'größe'.*set decimal"),
         ("1e999,Bonn,2", "line 44, column 'größe': inf"),
         ('1,Bonn,"2', "line 44: a quote"),
     ],
@@ -173,9 +173,9 @@ def test_standard_input_can_be_read_twice(monkeypatch):
         ("1," * 10_001, {}, "limit is 10,000"),
         ("x,y\n1," + "a" * 200_000, {}, "line 2: a cell is over the limit"),
         (gzip.compress(b"1" * (30 << 20), 1), {}, "limit of 16 MB"),
-        (text(), {"delimiter": "ab"}, "--delimiter"),
-        (text(), {"decimal": ";"}, "--decimal"),
-        (text(), {"sheet": "a"}, "--sheet"),
+        (text(), {"delimiter": "ab"}, "^delimiter must"),
+        (text(), {"decimal": ";"}, "^decimal must"),
+        (text(), {"sheet": "a"}, "^sheet is"),
     ],
     ids=lambda value: repr(value)[:20],
 )

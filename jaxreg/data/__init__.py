@@ -1,0 +1,1 @@
+"""Files, frames and arrays, to named columns and their meaning."""

@@ -1,0 +1,283 @@
+"""How a table's columns become a model's numeric features. A model remembers this for prediction."""
+
+import sys
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import cached_property, lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxreg.data.columns.derived import Derived, needed_by, parse_derived
+from jaxreg.data.columns.levels import MISSING_LEVEL, indicators, positions_in, read_levels
+from jaxreg.data.columns.names import Names, as_tuple, default_names, quoted
+from jaxreg.data.columns.reading import MissingCodes, cell_error, read_numbers
+from jaxreg.data.columns.table import Chunk, Matrix, Table, Text, take_columns
+from jaxreg.design.batch import rows_per_batch
+from jaxreg.runtime.errors import InputError, Keyword, listing
+from jaxreg.runtime.strict_json import Json
+
+MAX_LEVELS = 1000
+MAX_INDICATORS = 10_000
+
+
+class Input(NamedTuple):
+    """A source column: a category if it has levels, otherwise a number."""
+
+    name: str
+    levels: tuple[str, ...] | None = None  # the first is the baseline; "" is the missing category
+    mean: float | None = None  # stands in for a missing number
+
+
+@dataclass(frozen=True)
+class Encoding:
+    columns: tuple[Input, ...]
+    features: tuple[str, ...]  # the source and derived columns that the model uses, in order
+    derived: tuple[Derived, ...] = ()
+    na: tuple[str, ...] = ()
+    every_level: str | None = None  # the category that has no baseline, since it stands in for the intercept
+
+    def __post_init__(self) -> None:
+        count = sum(map(len, self._indicated.values()))
+        if count > MAX_INDICATORS:
+            size = f"the categories of {listing(self._levels)} make {count:,} columns"
+            raise InputError(size, f"; the limit is {MAX_INDICATORS:,}, so add some to ", Keyword("ignore"))
+
+    @cached_property
+    def inputs(self) -> tuple[str, ...]:
+        """The source columns that prediction needs."""
+        return tuple(column.name for column in self.columns)
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        """The encoded columns, in order."""
+        names = []
+        for name in self.features:
+            levels = self._indicated.get(name)
+            names += [name] if levels is None else [f"{name}={level or MISSING_LEVEL}" for level in levels]
+        return tuple(names)
+
+    @cached_property
+    def groups(self) -> tuple[int, ...]:
+        """For each of `names`: -1 for a number, or which categorical column it is an indicator of."""
+        categories = [name for name in self.features if name in self._levels]
+        groups = []
+        for name in self.features:
+            levels = self._indicated.get(name)
+            groups += [-1] if levels is None else [categories.index(name)] * len(levels)
+        return tuple(groups)
+
+    @property
+    def baselines(self) -> dict[str, str]:
+        """For each category, the level that its other levels are measured from."""
+        contrasted = (name for name in self.features if name in self._levels and name != self.every_level)
+        return {name: self._levels[name][0] or MISSING_LEVEL for name in contrasted}
+
+    @cached_property
+    def _indicated(self) -> dict[str, tuple[str, ...]]:
+        """The levels that have a column."""
+        return {name: levels[self._first(name) :] for name, levels in self._levels.items()}
+
+    def _first(self, name: str) -> int:
+        return int(name != self.every_level)
+
+    @cached_property
+    def _levels(self) -> dict[str, tuple[str, ...]]:
+        return {column.name: column.levels for column in self.columns if column.levels is not None}
+
+    @cached_property
+    def _numeric(self) -> dict[str, int]:
+        return {name: j for j, name in enumerate(n for n in self.inputs if n not in self._levels)}
+
+    @cached_property
+    def _means(self) -> np.ndarray | None:
+        means = np.array([column.mean for column in self.columns if column.levels is None], np.float64)
+        return None if np.isnan(means).all() else means
+
+    @cached_property
+    def _is_identity(self) -> bool:
+        return self.features == self.inputs and not self._levels and not self.na and self._means is None
+
+    @classmethod
+    def for_array(
+        cls,
+        width: int,
+        names: Sequence[str] | None = None,
+        derive: Sequence[str] = (),
+        features: Sequence[str] | None = None,
+    ) -> "Encoding":
+        """The encoding of a plain array, all of whose columns are inputs."""
+        if names is None and not derive and features is None:
+            return _plain(width)
+        inputs = default_names(width) if names is None else as_tuple(names)
+        if len(inputs) != width or len(set(inputs)) != width:
+            raise InputError(f"X has {width} columns, so it needs {width} different names: {listing(inputs)}")
+        derived = parse_derived(as_tuple(derive), inputs)
+        chosen = (*inputs, *(column.name for column in derived))
+        if features is not None:
+            chosen = Names(chosen).find_all(features)
+        return cls(tuple(map(Input, inputs)), *arrange(chosen, derived))
+
+    def encode_array[M: Matrix](self, X: M) -> M:
+        """Encodes a NumPy or JAX matrix whose columns are `inputs`. It is not copied without need."""
+        if self._levels:
+            raise InputError(f"the model has categories ({listing(self._levels)}), so pass a data frame")
+        if X.shape[1:] != (width := len(self.columns),):
+            raise InputError(f"X has shape {X.shape}, but needs {width} columns: {listing(self.inputs)}")
+        if self._is_identity:
+            return X
+        xp = X.__array_namespace__()
+        if not xp.isdtype(X.dtype, "real floating"):  # powers of integers would wrap
+            X = xp.astype(X, float)
+        for code in MissingCodes(self.na).numbers:
+            X = xp.where(xp.equal(X, code), xp.nan, X)
+        return self.design(X, {})
+
+    def encode(self, table: Table) -> Iterator[np.ndarray]:
+        """One encoded row for each row of the table, in batches. A row that lacks an input holds NaN."""
+        return (X for X, _ in self.encode_keeping(table, ()))
+
+    def encode_keeping(
+        self, table: Table, keep: Sequence[str]
+    ) -> Iterator[tuple[np.ndarray, list[list[str]]]]:
+        """Like `encode`, with each batch's cells of the columns in `keep`, one list of text a column."""
+        source = self._sources(table)
+        kept = [Names(table.names).find(name) for name in as_tuple(keep)]
+        na = MissingCodes(self.na)
+        verbatim = {*kept, *(source[name] for name in self._levels)}
+        for chunk in table.chunks(list(dict.fromkeys([*source.values(), *kept])), verbatim):
+            numbers, _ = read_numbers(table, chunk, [source[name] for name in self._numeric], na)
+            levels = {name: self._known_levels(chunk, name, source[name], na) for name in self._levels}
+            texts = [chunk.text(name) for name in kept]
+            for rows, X in self.designs(numbers, levels):
+                yield X, [text.take(rows).cells() for text in texts]
+
+    def _sources(self, table: Table) -> dict[str, str]:
+        """The table's column for each input."""
+        names = Names(table.names)
+        found = {name: match for name in self.inputs if (match := names.get(name)) is not None}
+        claims = Counter(found.values())
+        absent = [n for n in self.inputs if n not in found or (claims[found[n]] > 1 and found[n] != n)]
+        if not absent:
+            return found
+        if table.has_header:
+            spare = [name for name in table.names if name not in claims]
+            near = [match for name in absent[:8] for match in get_close_matches(name, spare, n=1)]
+            hint = f"did you mean {quoted(near[0])}?" if near else f"it has {listing(table.names)}"
+            raise InputError(f"the model needs {listing(absent)}, which the table lacks; {hint}")
+        if len(table.names) != len(self.inputs):
+            raise InputError(
+                f"the table has no header and {len(table.names)} columns, "
+                f"but the model needs {len(self.inputs)}: {listing(self.inputs)}"
+            )
+        return dict(zip(self.inputs, table.names, strict=True))
+
+    def _known_levels(self, chunk: Chunk, name: str, source: str, na: MissingCodes) -> Text:
+        text, levels = read_levels(chunk, source, na), self._levels[name]
+        unseen = (positions_in(levels, text) < 0) & ~text.blank()
+        if unseen.any():
+            row = int(unseen.argmax())
+            value, known = quoted(text.values[text.codes[row]]), listing(filter(None, levels))
+            raise cell_error(chunk.locate(row), source, f"the model has not seen {value}; it knows {known}")
+        return text
+
+    def designs(self, numbers: np.ndarray, levels: Mapping[str, Text]) -> Iterator[tuple[slice, np.ndarray]]:
+        """`design` for successive slices of rows, small enough that new columns take little memory."""
+        count = 1 if self._is_identity else max(1, round(len(numbers) / rows_per_batch(len(self.names))))
+        step = 1 + len(numbers) // count
+        for start in range(0, len(numbers), step):
+            rows = slice(start, start + step)
+            yield rows, self.design(numbers[rows], {name: levels[name].take(rows) for name in self._levels})
+
+    def design[M: Matrix](self, numbers: M, levels: Mapping[str, Text]) -> M:
+        """The encoded matrix, from a matrix of the numeric inputs and the levels of the others."""
+        xp = numbers.__array_namespace__()
+        if self._means is not None:
+            numbers = xp.where(xp.isnan(numbers), self._means, numbers)
+        if not self._levels and not self.derived:
+            return take_columns(numbers, [self._numeric[name] for name in self.features])
+        columns = {name: numbers[:, j] for name, j in self._numeric.items()}
+        for derived in self.derived:
+            with np.errstate(all="ignore"):
+                values = derived.evaluate(columns, xp)
+            defined = xp.isfinite(values)
+            for name in derived.uses:  # NaN to the power 0 is 1
+                defined &= xp.isfinite(columns[name])
+            columns[derived.name] = xp.where(defined, values, xp.nan)
+        blocks = {name: xp.expand_dims(column, axis=0) for name, column in columns.items()}
+        blocks |= {
+            name: indicators(known, levels[name], self._first(name)) for name, known in self._levels.items()
+        }
+        return xp.concat([blocks[name] for name in self.features]).T
+
+    def to_json(self) -> dict[str, Json]:
+        return {
+            "inputs": [
+                {"name": name, "levels": None if levels is None else list(levels), "mean": mean}
+                for name, levels, mean in self.columns
+            ],
+            "derive": [str(column) for column in self.derived],
+            "features": list(self.features),
+            "na": list(self.na),
+            "every_level": self.every_level,
+        }
+
+    @classmethod
+    def from_json(cls, stored: Json) -> "Encoding":
+        """The inverse of `to_json`. Anything else raises InputError."""
+        if not isinstance(stored, dict) or not isinstance(described := stored.get("inputs"), list):
+            raise _damaged("inputs")
+        columns = tuple(map(_stored_input, described))
+        inputs = _different_texts([column.name for column in columns], "inputs")
+        numeric = [column.name for column in columns if column.levels is None]
+        derived = parse_derived(_different_texts(stored.get("derive"), "derive"), numeric)
+        known = _different_texts([*inputs, *(column.name for column in derived)], "derive")
+        features = _different_texts(stored.get("features"), "features")
+        if not set(features) <= set(known) or (known and not features):
+            raise _damaged("features")
+        every_level = stored.get("every_level")  # format 1 lacks it
+        categories = [name for name in inputs if name in features and name not in numeric]
+        if not (every_level is None or (isinstance(every_level, str) and every_level in categories)):
+            raise _damaged("every_level")
+        return cls(columns, features, derived, _different_texts(stored.get("na"), "na"), every_level)
+
+
+def arrange(
+    features: Sequence[str], derived: tuple[Derived, ...]
+) -> tuple[tuple[str, ...], tuple[Derived, ...]]:
+    """The features with derived ones last, and the derived columns that they need."""
+    if not features:
+        raise InputError("there is no column to use as a feature; set ", Keyword("features"))
+    computed, needed = {column.name for column in derived}, set(needed_by(features, derived))
+    return tuple(sorted(features, key=computed.__contains__)), tuple(d for d in derived if d.name in needed)
+
+
+@lru_cache(maxsize=16)
+def _plain(width: int) -> Encoding:
+    names = default_names(width)
+    return Encoding(tuple(map(Input, names)), names)
+
+
+def _damaged(field: str) -> InputError:
+    return InputError(f"the description of the columns is damaged, in '{field}'")
+
+
+def _different_texts(stored: Json, field: str) -> tuple[str, ...]:
+    if isinstance(stored, list) and len({text for text in stored if isinstance(text, str)}) == len(stored):
+        return tuple(stored)
+    raise _damaged(field)
+
+
+def _stored_input(stored: Json) -> Input:
+    if not isinstance(stored, dict) or not stored.keys() >= set(Input._fields):
+        raise _damaged("inputs")
+    name, levels, mean = (stored[field] for field in Input._fields)
+    if levels is not None:
+        levels = _different_texts(levels, "levels")
+        if not 2 <= len(levels) <= MAX_LEVELS or mean is not None:
+            raise _damaged("levels")
+    if mean is not None and not (type(mean) in (int, float) and abs(mean) <= sys.float_info.max):
+        raise _damaged("mean")
+    return Input(name, levels, None if mean is None else float(mean))

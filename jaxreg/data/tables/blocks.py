@@ -1,0 +1,86 @@
+"""A text file as blocks of whole records in UTF-8, so that blocks can be parsed apart and in parallel."""
+
+__lazy_modules__ = ["charset_normalizer"]
+
+import codecs
+import gzip
+from collections.abc import Generator, Iterator
+from typing import BinaryIO
+
+from charset_normalizer import from_bytes
+
+from jaxreg.data.tables.source import Source
+from jaxreg.runtime.errors import InputError
+
+FIRST_BLOCK_BYTES = 1 << 20
+BLOCK_BYTES = 8 << 20
+MAX_LINE_BYTES = 16 << 20
+
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # by preference: nearly any bytes are valid in the last
+
+
+def read_blocks(source: Source, *, report: bool = False) -> Generator[bytes]:
+    with source.reporting(), open(source.path, "rb") as file:
+        stream = gzip.open(file) if source.magic.startswith(b"\x1f\x8b") else file  # noqa: SIM115
+        rest = b""
+        for count, (piece, is_last) in enumerate(_utf8_pieces(stream, source.name)):
+            end = len(piece) if is_last else _last_record_end(piece, rest.count(b'"'))
+            if end or is_last:
+                yield b"".join([rest, memoryview(piece)[:end]])
+                rest = b""
+            rest += piece[end:]
+            if len(rest) > MAX_LINE_BYTES:
+                raise InputError(f"{source.name} has a line over the limit of {MAX_LINE_BYTES >> 20} MB")
+            if report and count:
+                source.progress(file.tell(), source.size)
+
+
+def _utf8_pieces(stream: BinaryIO | gzip.GzipFile, name: str) -> Iterator[tuple[bytes, bool]]:
+    """The stream in pieces, and whether each is the last. The first to go beyond ASCII tells the encoding."""
+    decoder = None
+    size, is_last = FIRST_BLOCK_BYTES, False
+    while not is_last:
+        piece = stream.read(size)
+        size, is_last = BLOCK_BYTES, len(piece) < size
+        if decoder is None and not piece.isascii():
+            piece += b"" if is_last else _rest_of_character(stream, piece)
+            decoder = codecs.getincrementaldecoder(_encoding_of(piece, name))()
+        try:
+            yield decoder.decode(piece, is_last).encode() if decoder else piece, is_last
+        except UnicodeError:
+            raise InputError(f"{name} is cut short or mixes text encodings; save it as UTF-8") from None
+
+
+def _rest_of_character(stream: BinaryIO | gzip.GzipFile, piece: bytes) -> bytes:
+    """Reads on to an ASCII byte, two bytes at a time so that UTF-16 stays whole too."""
+    more = b""
+    while not (more or piece)[-1:].isascii() and len(more) < 10_000 and (pair := stream.read(2)):
+        more += pair
+    return more
+
+
+def _encoding_of(sample: bytes, name: str) -> str:
+    # Tables are not prose, so no amount of punctuation should rule an encoding out.
+    matches = from_bytes(sample, cp_isolation=_ENCODINGS, threshold=100.0)
+    if not matches:
+        raise not_text(name)
+    match = min(matches, key=lambda match: _ENCODINGS.index(match.encoding))
+    return "utf_8_sig" if match.encoding == "utf_8" and match.bom else match.encoding
+
+
+def not_text(name: str) -> InputError:
+    return InputError(f"{name} is not Parquet, a spreadsheet or text in UTF-8, UTF-16 or Windows-1252")
+
+
+def _last_record_end(piece: bytes, quotes_before: int) -> int:
+    """Just past the last line break outside quotes, or 0 if there is no line break."""
+    newline = b"\n" if b"\n" in piece else b"\r"
+    last = end = piece.rfind(newline) + 1
+    quotes = quotes_before + (piece.count(b'"', 0, end) if b'"' in piece else 0)
+    for _ in range(1000):
+        if quotes % 2 == 0:
+            return end
+        previous = piece.rfind(newline, 0, max(end - 1, 0)) + 1
+        quotes -= piece.count(b'"', previous, end)
+        end = previous
+    return last  # the odd quote is a plain character, as in 5" disk

@@ -1,0 +1,205 @@
+"""The loop of steps, compiled for a whole tile of runs at once. Arrays have the axes (group, run, ...)."""
+
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.experimental.xla_metadata import set_xla_metadata
+from jax.flatten_util import ravel_pytree
+
+from jaxreg.optimize.composed import compose
+from jaxreg.optimize.problem import Cost
+from jaxreg.optimize.step import Method, State, begin, evaluated, step, update, watched
+from jaxreg.runtime import arrays
+from jaxreg.runtime.arrays import Tree
+from jaxreg.runtime.programs import compiled
+
+
+class Program(NamedTuple):
+    """All that changes the compiled code."""
+
+    method: Method
+    batch_cost: Cost | None = None
+    composed: bool = False
+    lanes: bool = False
+    unroll: int = 1
+    fused: bool = False
+
+
+class Tile(NamedTuple):
+    """Runs that advance together."""
+
+    start: Tree
+    args: tuple[Tree, ...]
+    alpha: arrays.Array
+    goal: arrays.Array
+    offset: arrays.Array
+
+
+class Stretch(NamedTuple):
+    """What one call gives back. In `trace`, the steps come after the runs if it was composed, else before."""
+
+    state: State
+    initial: Array | None
+    """The cost at the start, from the first call only."""
+    at_centre: Array | None
+    """The cost at the mean of the recent parameters."""
+    trace: tuple[Tree, ...]
+
+
+def over[Result](axis: int, function: Callable[..., Result]) -> Callable[..., Result]:
+    """Like `vmap`, except that an axis of length 1 is shared, as in broadcasting."""
+
+    def mapped(*trees: Tree) -> Result:
+        axes = jax.tree.map(lambda part: axis if part.shape[axis] > 1 else None, trees)
+        trees = jax.tree.map(lambda part: part if part.shape[axis] > 1 else part.squeeze(axis), trees)
+        if jax.tree.leaves(axes):
+            return jax.vmap(function, axes, axis)(*trees)
+        return jax.tree.map(lambda part: jnp.expand_dims(part, axis), function(*trees))
+
+    return mapped
+
+
+def _moved[Parts](parts: Parts, source: int, destination: int) -> Parts:
+    return jax.tree.map(lambda part: jnp.moveaxis(part, source, destination), parts)
+
+
+@compiled(static=1)
+def begin_tile(method: Method, tile: Tile) -> State:
+    return over(0, over(0, functools.partial(begin, method)))(*tile[:3])
+
+
+def _advance(
+    program: Program, length: int, tile: Tile, state: State | None, clock: Array, batches: Tree
+) -> Stretch:
+    """Runs `length` steps, or epochs of mini-batches.
+
+    `clock` holds the steps done, the steps after which to evaluate the centre, the updates in all, and the
+    batches of an epoch. The trace is the cost after each step; with `record`, also the parameters after it
+    and the gradient before it.
+    """
+    return over(0, functools.partial(_advance_group, program, length, clock, batches))(tile, state)
+
+
+_WIDE_AND_SERIAL: dict[str, str | int] = {
+    "xla_cpu_prefer_vector_width": 512,
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+}
+advance = compiled(static=2)(_advance)
+advance_alone = compiled(static=2, options=_WIDE_AND_SERIAL)(_advance)
+"""When each core has its own tile."""
+advance_composed = compiled(
+    static=2,
+    options={
+        **_WIDE_AND_SERIAL,
+        "xla_cpu_multi_thread_eigen": False,
+        "xla_cpu_experimental_ynn_fusion_type": "",
+    },
+)(_advance)
+"""For many tiny matrix products on a CPU, where handing each to a thread pool takes longer than it does."""
+
+
+def _advance_group(
+    program: Program, length: int, clock: Array, batches: Tree, tile: Tile, state: State | None
+) -> Stretch:
+    method, (done, last, total, each_epoch) = program.method, clock
+    axis, initial = -1 if program.lanes else 0, None
+    if state is None:
+        state = over(0, functools.partial(begin, method))(*tile[:3])
+        initial = state.value
+    if program.composed:
+        state, history = over(0, functools.partial(compose, method, length, done))(state, *tile[1:])
+        return Stretch(state, initial, None, (history,))
+    runs = _moved(tile, 0, axis)
+
+    def each_step(state: State, inputs: tuple[Array, Tree]) -> tuple[State, tuple[Tree, ...]]:
+        index, epoch = inputs
+
+        def one(before: State, tile: Tile) -> tuple[State, tuple[Tree, ...]]:
+            alpha, goal, offset = map(jnp.asarray, tile[2:])
+            if epoch is None:
+                after = step(method, before, tile.args, alpha, index, total)
+            else:
+                after = evaluated(method, before, tile.args)
+            path = (after.params, before.gradient) if method.record else ()
+            return watched(after, goal, index), (after.value + offset, *path)
+
+        if epoch is not None:
+            run = functools.partial(_epoch, program)
+            run = functools.partial(_fused, run) if program.fused else run
+            counts = (jnp.minimum(each_epoch, total - index * each_epoch), index * each_epoch, total)
+            runs_last = _moved(((state.params, state.memory), tile.args[-1], tile.alpha), 0, -1)
+            params, memory = _moved(run(epoch, counts, *runs_last), -1, 0)
+            state = state._replace(params=params, memory=memory)
+        return over(axis, one)(state, runs)
+
+    steps = done + jnp.arange(length, dtype=jnp.int32)
+    state, trace = jax.lax.scan(each_step, _moved(state, 0, axis), (steps, batches), unroll=program.unroll)
+    state, at_centre = _moved(state, axis, 0), None
+    if method.centred:
+        cost = functools.partial(
+            over(0, lambda centre, args: method.cost(centre, *args)), state.centre, tile.args
+        )
+        at_centre = jax.lax.cond(done + length >= last, cost, lambda: state.value)
+    return Stretch(state, initial, at_centre, _moved(trace, -1, 1) if program.lanes else trace)
+
+
+type _Position = tuple[Tree, Tree]
+"""The parameters and the optimizer's memory."""
+
+
+def _epoch(
+    program: Program,
+    batches: Tree,
+    counts: tuple[Array, ...],
+    position: _Position,
+    own: Tree,
+    alpha: arrays.Array,
+) -> _Position:
+    """With the runs last. `counts` are the batches to use, the updates done before, and those in all."""
+    assert program.batch_cost is not None
+    cost, (count, done, total) = program.batch_cost, counts
+    method = program.method._replace(cost=cost, slope=None)
+    if program.fused:  # a rate for each parameter: vmap would move the runs first to multiply by a scalar
+        alpha = jnp.broadcast_to(alpha, jax.tree.leaves(position)[0].shape)
+
+    def each_batch(index: Array, position: _Position) -> _Position:
+        batch = jax.tree.map(
+            lambda part: jax.lax.dynamic_index_in_dim(part, index, 0, False, allow_negative_indices=False),
+            batches,
+        )
+
+        def all_costs(params: Tree) -> tuple[Array, Array]:
+            values = jnp.asarray(over(-1, lambda params, own: cost(params, batch, own))(params, own))
+            return values.sum(), values
+
+        def one(position: _Position, value: Array, gradient: Tree, own: Tree, alpha: Array) -> _Position:
+            state = State(*position, value, gradient, None, value, value)
+            return update(method, state, (batch, own), alpha, done + index, total)[:2]
+
+        # Runs are independent, so this is each one's gradient; unlike vmap(grad), it keeps the runs last.
+        gradients, values = jax.grad(all_costs, has_aux=True)(position[0])
+        return over(-1, one)(position, values, gradients, own, alpha)
+
+    return jax.lax.fori_loop(0, count, each_batch, position)
+
+
+def _fused[Result](function: Callable[..., Result], batches: Tree, *rest: Tree) -> Result:
+    """Has XLA's CPU back end compile a whole loop to one function, as it does unasked for tiny loops.
+
+    Otherwise each operation of each step is a separate call, which costs more than the arithmetic.
+    XLA aborts if such a function has a parameter that turns out unused. The batches never are, the `rest`
+    goes in as one vector, and `function` must not close over any array.
+    """
+    packed, unpack = ravel_pytree(rest)
+    result = jax.jit(lambda batches, packed: function(batches, *unpack(packed)))(batches, packed)
+    return set_xla_metadata(result, xla_cpu_small_call="true", inlineable="false")
+
+
+@compiled(static=1)
+def evaluate_all(method: Method, params: Tree, args: tuple[Tree, ...]) -> tuple[Array, Tree]:
+    """Every problem's cost and gradient."""
+    return over(0, over(0, method.evaluate))(params, args)

@@ -1,0 +1,172 @@
+"""Plans and runs a sweep: every solver, rate, degree and penalty, on all rows and on each fold's."""
+
+__lazy_modules__ = ["jaxreg.runtime.placement", "jaxreg.selection.on_rows", "jaxreg.selection.row_problem"]
+
+import functools
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxreg.design.design import Design
+from jaxreg.linear.direct import Conditioning, is_wide
+from jaxreg.optimize.problem import DEFAULT_STEPS, Stepping, share
+from jaxreg.optimize.runs import DIVERGED, Runs, joined
+from jaxreg.optimize.solvers import BFGS, DIRECT
+from jaxreg.results.coefficients import Fits
+from jaxreg.runtime.errors import InputError
+from jaxreg.runtime.placement import precision
+from jaxreg.runtime.threads import blas_for
+from jaxreg.selection.grid import Grid
+from jaxreg.selection.on_rows import descend_on_rows, minimise_on_rows, warn_of_a_link
+from jaxreg.selection.on_summary import descend_on_summary, solve_exactly
+from jaxreg.selection.options import Settings
+from jaxreg.selection.row_problem import RowProblem
+from jaxreg.selection.stepping import labels_for
+from jaxreg.selection.training import Training
+from jaxreg.selection.validation import HeldOutErrors, without_refits
+
+_CHUNK_VALUES = 4_000_000
+
+
+class Block(NamedTuple):
+    """The runs that share a solver and a design. These are positions in the settings."""
+
+    solver: int
+    degrees: list[int]
+    penalties: slice
+    sets: int
+    """How many training sets it can take at a time in bounded memory."""
+
+
+def run_sweep(training: Training, leave_one_out: bool = False) -> Fits | None:
+    """With `leave_one_out`, for a `training` without folds: None if the errors would need refits."""
+    settings, blocks, parts, places = training.settings, list(_plan(training)), [], []
+    designs: dict[bool, Design] = {}
+    conditioning: dict[bool, dict[int, Conditioning]] = {False: {}, True: {}}
+    for index, block in enumerate(blocks):
+        stepping = settings.steppings[block.solver]
+        stepping = stepping._replace(progress=share(stepping.progress, index, index + 1, len(blocks)))
+        degrees = [settings.degrees[i] for i in block.degrees]
+        grid = Grid(training.widths(degrees), settings.l2[block.penalties], settings.start)
+        with blas_for(training.sets.basis.width):
+            design, runs, errors = _run_block(
+                training, grid, stepping, max(degrees), block.sets, conditioning[max(degrees) > 1]
+            )
+        if (
+            leave_one_out
+            and (errors := training.scan(functools.partial(without_refits, design, grid))) is None
+        ):
+            return None
+        designs[max(degrees) > 1], count = design, len(runs.cost)
+        degree, penalty, rate = np.indices((len(degrees), len(grid.l2), count // grid.size)).reshape(3, -1)
+        none = np.full(count, np.nan)
+        labels = {"delta": none, "cv_mse": none, "cv_stderr": none, **runs.labels}
+        if errors is not None:
+            labels |= {
+                "cv_mse": np.where(runs.status == DIVERGED, np.inf, errors.mean),
+                "cv_stderr": errors.stderr,
+            }
+        labels |= {
+            "degree": np.array(degrees)[degree],
+            "l2": grid.l2[penalty],
+            **labels_for(settings.steppings, block.solver, count),
+        }
+        parts.append(runs._replace(labels=labels))
+        places.append(
+            (penalty + block.penalties.start, np.array(block.degrees)[degree], rate, 0 * rate + block.solver)
+        )
+    runs = joined(parts)
+    if len(settings.degrees) * len(settings.l2) > 1:
+        runs = runs.take(np.lexsort(np.concatenate(places, axis=1)))
+    moments = training.sets if training.sets.sets == 1 else training.sets.take([0])
+    how = (settings.loss, settings.scale, settings.basis, settings.start)
+    return Fits(
+        runs, len(settings.degrees) * len(settings.l2), training.summary, moments, designs, conditioning, *how
+    )
+
+
+def can_leave_one_out_directly(settings: Settings) -> bool:
+    """A penalty depends on each training set's scaling, which has a formula only for z-scored powers."""
+    fixed_terms = max(settings.degrees) == 1 or settings.basis == "power"
+    zscores = fixed_terms and settings.scale == "zscore" and settings.intercept
+    return settings.solvers == [DIRECT] and settings.placement is None and (zscores or not settings.l2.any())
+
+
+def _plan(training: Training) -> Iterator[Block]:
+    """Degrees above 1 are leading columns of the highest, so they are solved together."""
+    settings = training.settings
+    straight = [i for i, degree in enumerate(settings.degrees) if degree == 1]
+    curved = [i for i, degree in enumerate(settings.degrees) if degree > 1]
+    for index, stepping in enumerate(settings.steppings):
+        for degrees in filter(None, (straight, curved)):
+            terms = 1 + max(training.widths([settings.degrees[i] for i in degrees]))
+            wide = is_wide(rows := training.sets.factor.shape[1], terms - 1)
+            per_set = matrix = 4 * terms * (2 * rows if wide else terms)
+            history = min(stepping.kept, stepping.steps or stepping.epochs or DEFAULT_STEPS)
+            history *= 100 if stepping.until_converged else 1
+            per_run = terms + history * (1 + 2 * terms * stepping.record) * (stepping.solver is not BFGS)
+            per_penalty = len(degrees) * (matrix + stepping.rate_count * per_run)
+            if stepping.solver is DIRECT:
+                per_penalty = matrix * (not wide) + len(degrees) * terms
+            elif settings.visits_rows(stepping):
+                per_set += training.summary.rows * terms
+                per_penalty += len(degrees) * min(training.summary.rows, 4096)
+            penalties = min(len(settings.l2), max(1, _CHUNK_VALUES // per_penalty))
+            sets = 1 if stepping.batch_size else max(1, _CHUNK_VALUES // (per_set + penalties * per_penalty))
+            for first in range(0, len(settings.l2), penalties):
+                yield Block(index, degrees, slice(first, first + penalties), sets)
+
+
+def _run_block(
+    training: Training,
+    grid: Grid,
+    stepping: Stepping,
+    degree: int,
+    chunk: int,
+    conditioning: dict[int, Conditioning],
+) -> tuple[Design, Runs, HeldOutErrors | None]:
+    """The design and the runs of all rows, and their errors on held-out rows. Adds to `conditioning`."""
+    settings, count = training.settings, training.sets.sets
+    errors = None
+    for first in range(0, count, chunk):
+        sets = range(first, min(first + chunk, count))
+        design = training.design(sets, degree)
+        now = stepping._replace(progress=share(stepping.progress, first, sets.stop, count))
+        if stepping.dtype is np.float32 and stepping.solver.factory:
+            _check_single_precision(design)
+        if stepping.solver is DIRECT:
+            runs, known = solve_exactly(design, grid)
+            conditioning |= known if first == 0 == grid.l2[0] else {}
+        elif not settings.visits_rows(stepping):
+            runs = descend_on_summary(design, grid, now)
+        else:
+            with precision():
+                rows = RowProblem(
+                    design, grid, list(map(training.rows, sets)), settings.loss, settings.delta, now
+                )
+                runs = (
+                    minimise_on_rows(rows)
+                    if stepping.solver is BFGS
+                    else descend_on_rows(rows, settings.folding.seed)
+                )
+                if first == 0 and count > 1 and not settings.loss.built_in:
+                    warn_of_a_link(rows)
+        now.progress(1)
+        if training.held_out is None:
+            return design, runs, None
+        if errors is None:
+            # Copies, so that the folds' arrays can be freed.
+            whole = design.take([0]), runs.take(np.arange(len(runs.cost) // len(sets)))
+            errors = HeldOutErrors(design.y_spread[0])
+            if isinstance(stepping.rates, str) and stepping.rates == "grid":  # every fold must try the same
+                stepping = stepping._replace(rates=whole[1].alpha)
+        errors.add_refits(training.held_out, design, runs, first)
+    return *whole, errors
+
+
+def _check_single_precision(design: Design) -> None:
+    """Costs are squares, and one that underflows or overflows would make the verdict false."""
+    largest = max(np.abs(part).max() for part in (design.factor, design.mean, design.y_mean))
+    if largest > 1e15 or 0 < design.y_spread.min() < 1e-14:
+        raise InputError("these numbers are too large or too small to square in float32; use float64")

@@ -1,0 +1,89 @@
+"""A regression's cost as the engine takes it: a function of θ = (intercept, coefficients) and arguments."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple, cast
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxreg.design.scaled_rows import Rows
+from jaxreg.objective.cost import objective
+from jaxreg.objective.losses import Loss
+from jaxreg.objective.penalties import Penalty
+from jaxreg.runtime.arrays import Array
+
+_slice = functools.partial(jax.lax.dynamic_slice_in_dim, allow_negative_indices=False)
+
+
+class Variant(NamedTuple):
+    """What tells apart the costs on one set of rows. None where no variant needs it."""
+
+    free: Array | None
+    """1 for the entries of θ that its degree uses."""
+    penalty: Penalty | None
+    delta: Array | None
+
+
+@dataclass(frozen=True)
+class RowCost:
+    loss: Loss
+
+    def __call__(self, theta: jax.Array, rows: Rows, variant: Variant) -> jax.Array:
+        theta = theta if variant.free is None else theta * variant.free
+        Z, y, shares = map(jnp.asarray, rows)
+        return objective(theta, 0, Z, y, shares, self.loss, variant.delta, variant.penalty)
+
+
+@dataclass(frozen=True)
+class BlockSum[Result]:
+    """A `RowCost`, or its value and gradient, added up over the shards and over blocks of their rows.
+
+    Differentiating the sum instead would hold rows × runs residuals.
+    """
+
+    cost: RowCost
+    block: int
+    """0 for all of a shard's rows at once."""
+    differentiate: bool
+
+    def __call__(self, theta: jax.Array, rows: Rows, count: jax.Array, variant: Variant) -> Result:
+        """`count` rows of each shard must be visited."""
+        function = cast(
+            "Callable[..., Result]", jax.value_and_grad(self.cost) if self.differentiate else self.cost
+        )
+        blocks, shards = -(-count // self.block) if self.block else 1, len(rows.y)
+        # Each part carries its share of the penalty.
+        variant = variant._replace(penalty=jax.tree.map(lambda l2: l2 / (blocks * shards), variant.penalty))
+
+        def of_shard(shard: Rows) -> Result:
+            if not self.block:
+                return function(theta, shard, variant)
+
+            def add_block(index: jax.Array, total: Result) -> Result:
+                part = Rows._make(_slice(part, index * self.block, self.block) for part in shard)
+                return jax.tree.map(jnp.add, total, function(theta, part, variant))
+
+            zero = jnp.zeros((), theta.dtype)
+            return jax.lax.fori_loop(
+                0, blocks, add_block, (zero, jnp.zeros_like(theta)) if self.differentiate else zero
+            )
+
+        if shards == 1:
+            return of_shard(Rows._make(part[0] for part in rows))
+        # Devices exchange sums once an evaluation, not once a block.
+        return jax.tree.map(lambda values: values.sum(axis=0), jax.vmap(of_shard)(rows))
+
+
+def block_size(room: int, runs: int, columns: int, on_cpu: bool) -> int:
+    """Small enough that rows × runs residuals stay in cache on a CPU, and bounded on a GPU."""
+    wanted = min(32768 // runs, (1 << 17) // columns) if on_cpu else (1 << 26) // runs
+    wanted = 1 << (max(wanted, 128).bit_length() - 1)
+    return 0 if room <= wanted else min(wanted, room & -room)
+
+
+def penalty_for(l2: np.ndarray, free: np.ndarray) -> Penalty | None:
+    """The intercept is never penalised."""
+    return Penalty(l2[..., None] * (free & (np.arange(free.shape[-1]) > 0))) if l2.any() else None

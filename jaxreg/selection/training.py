@@ -1,0 +1,187 @@
+"""The data of one call: its summary, its training sets, and the rows if a solver asks for them."""
+
+import functools
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from jaxreg.data.columns import Batch, Column, Data
+from jaxreg.data.sources import open_source
+from jaxreg.design.basis import Basis
+from jaxreg.design.design import Design, make_design
+from jaxreg.design.folds import LEAVE_ONE_OUT, Folding, Splitter, check_size, dealt, joined, select
+from jaxreg.design.moments import Moments, concatenate
+from jaxreg.design.reduction import reduce_rows, rows_on
+from jaxreg.results.summary import Summary
+from jaxreg.runtime import limits
+from jaxreg.runtime.arrays import is_many
+from jaxreg.runtime.errors import InputError, printable
+from jaxreg.selection.options import DataOptions, Options, Settings
+from jaxreg.selection.summary import across_processes, summarize_source
+
+
+class Training:
+    """Set 0 is all the rows. With folds, set k + 1 is what predicts the held-out set k."""
+
+    def __init__(self, X: Data | Summary, y: Column | None, options: Options, settings: Settings) -> None:
+        self.settings, self.source, self._options = settings, None, options
+        if isinstance(X, Summary):
+            _check_summary(X, y, options, settings)
+            self.summary = X
+        else:
+            self.source = open_source(X, y, options)
+        placement = settings.placement
+        self.whole_here = self.source is not None and not (placement and placement.spans_processes)
+        self.deal(settings.folding)
+
+    def deal(self, folding: Folding) -> None:
+        """Reduces the rows to these folds, and merges those into training sets."""
+        if self.source is not None:
+            if folding.in_order and not folding.rows:
+                rows = self.source.scan(lambda batches: sum(len(b.y) for b in dealt(batches, Folding())))
+                folding = folding._replace(rows=rows)
+            self.settings = settings = self.settings._replace(folding=folding)
+            self.summary = across_processes(
+                summarize_source(self.source, settings, "counts" in self._options), settings
+            )
+        moments = self.summary.folds.moments.at_degree(max(self.settings.degrees))
+        self.held_out: Moments | None = None
+        self._splits: list[np.ndarray] = []
+        if folding.splitter is not None:
+            self._split(folding.splitter, moments)
+        elif not self._validates(moments.sets):
+            self.sets = moments.total()
+        elif folding.forward:
+            index = np.arange(moments.sets)
+            self.sets = moments.pool(np.where(index < np.append(moments.sets, index[1:])[:, None], index, -1))
+            self.held_out = moments.take(index[1:])
+        else:
+            self.sets, self.held_out = moments.training_sets(), moments
+
+    def _validates(self, found: int) -> bool:
+        folds, asked = self._options.get("folds"), self.settings.folding.count
+        if folds is None or (not is_many(folds) and folds == 0):
+            return folds is None and found > 1 and (asked is not None or self.source is None)
+        if self.source is None and found != asked and (asked or 0) < LEAVE_ONE_OUT:
+            raise InputError(f"the summary has {found if found > 1 else 'no'} folds; give folds to summarize")
+        if asked is not None and found < asked < LEAVE_ONE_OUT:
+            raise InputError(
+                f"{asked:,} folds need at least as many rows, and there are {self.summary.rows:,}"
+            )
+        if found < 2:
+            raise InputError("cross-validation needs at least two folds, and these rows make only one")
+        return True
+
+    def _split(self, splitter: Splitter, whole: Moments) -> None:
+        """A splitter's sets may overlap, so each is reduced on its own."""
+        if not self.whole_here:
+            raise InputError("a splitter needs all the rows in one process; give folds as a count or labels")
+        rows, form = self._all_rows, whole.basis.form
+        positions = np.arange(len(rows.y))
+        try:
+            splits = splitter.split(np.asarray(rows.X), np.asarray(rows.y))
+            pairs = [(positions[train], positions[test]) for train, test in splits]
+        except (ValueError, TypeError, IndexError) as error:
+            problem = f"cannot split the {len(positions):,} rows in use ({printable(str(error), 120)})"
+            raise InputError(f"the splitter {problem}; for groups, give their labels as folds") from error
+        if not pairs or not all(len(train) and len(test) for train, test in pairs):
+            raise InputError("the splitter must give rows to train on and rows to test on in every fold")
+        check_size(rows.X.shape[1], form, len(positions), len(pairs))
+        trains, tests = zip(
+            *([reduce_rows(select(rows, part), form, None) for part in pair] for pair in pairs), strict=True
+        )
+        self.sets, self.held_out = concatenate([whole, *trains]), concatenate(tests)
+        self._splits = [train for train, _ in pairs]
+
+    def widths(self, degrees: list[int]) -> list[int]:
+        return [self.sets.basis._replace(degree=degree).width for degree in degrees]
+
+    def design(self, sets: range, degree: int) -> Design:
+        settings = self.settings
+        moments = (
+            self.sets if self.sets.sets == 1 else self.sets.take(slice(sets.start, sets.stop))
+        ).at_degree(degree)
+        extremes = functools.partial(self._term_extremes, sets.start)
+        return make_design(moments, settings.scale, settings.basis == "power", settings.intercept, extremes)
+
+    def scan[Result](self, reducer: Callable[[Iterator[Batch]], Result]) -> Result:
+        """Another pass over the rows that have weight, with their fold labels."""
+        assert self.source is not None
+        return self.source.scan(lambda batches: reducer(dealt(batches, self.settings.folding)))
+
+    def _training_part(self, batch: Batch, index: int) -> Batch:
+        if index == 0:
+            return batch
+        if self._splits:
+            return select(batch, self._splits[index - 1])
+        labels, fold = np.asarray(batch.labels), self.summary.folds.labels[index - 1]
+        return select(
+            batch, np.flatnonzero(labels <= fold if self.settings.folding.forward else labels != fold)
+        )
+
+    def _term_extremes(self, first: int, bases: Basis, powers: bool) -> np.ndarray:
+        """The one thing that a summary cannot tell, so these scalers take a pass of their own."""
+        if not self.whole_here:
+            raise InputError(
+                f"above degree 1, scale='{self.settings.scale}' needs all the rows; use 'zscore'"
+            )
+
+        def reduce(batches: Iterator[Batch]) -> np.ndarray:
+            low, high = np.full((2, len(bases.low), bases.width), np.inf) * [[[1]], [[-1]]]
+            for batch in batches:
+                for index in range(len(low)):
+                    if len((rows := self._training_part(batch, first + index)).y):
+                        seen = rows_on(rows, None).extremes(bases.take(index), powers)
+                        low[index], high[index] = (
+                            np.minimum(low[index], seen[0]),
+                            np.maximum(high[index], seen[1]),
+                        )
+            return np.array([low, high])
+
+        return reduce(iter([self._all_rows])) if self._splits else self.scan(reduce)
+
+    def rows(self, index: int) -> Batch:
+        """One training set, in memory. In a job of several processes, this process's part of it."""
+        return self._training_part(self._all_rows, index)
+
+    @functools.cached_property
+    def _all_rows(self) -> Batch:
+        if self.whole_here:
+            limits.refuse_above(
+                limits.MAX_ROW_VALUES,
+                self.summary.rows * self.summary.folds.moments.basis.width,
+                f"holding {self.summary.rows:,} rows for this loss or solver",
+                "values",
+                "squared loss on full batches streams at any size",
+            )
+        return joined(self.scan(list))
+
+
+def _check_summary(summary: Summary, y: Column | None, options: Options, settings: Settings) -> None:
+    of_rows = options.keys() & DataOptions.__annotations__.keys() - {
+        "degree",
+        "intercept",
+        "folds",
+        "seed",
+        "devices",
+    }
+    if y is not None or of_rows:
+        raise InputError(f"a summary has no rows, so it takes no {min(of_rows, default='y')}")
+    if settings.folding.in_order or settings.folding.splitter:
+        raise InputError("a summary does not hold the order of its rows; give folds to summarize")
+    if settings.needs_rows:
+        raise InputError(
+            "a summary serves squared loss on full batches; other losses and mini-batches need the rows"
+        )
+    settings.check_against(summary.encoding)
+    basis, degree = summary.folds.moments.basis, max(settings.degrees)
+    if degree > basis.degree:
+        raise InputError(f"the summary goes up to degree {basis.degree}; summarize with degree={degree}")
+    encoding = summary.encoding
+    recoded = (encoding.baselines or encoding.every_level) and (
+        encoding.every_level is None
+    ) != settings.intercept
+    if recoded or (degree > 1 and basis.through_origin == settings.intercept):
+        raise InputError(
+            f"above degree 1 or with categories, summarize needs intercept={settings.intercept} too"
+        )

@@ -1,1 +1,0 @@
-"""Finding coefficients: the direct solver, the descent loop, curvature and verdicts."""
