@@ -4,6 +4,7 @@ __lazy_modules__ = ["jaxreg.runtime.placement"]
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple, TypedDict, cast
 
 import numpy as np
@@ -11,8 +12,12 @@ import numpy as np
 from jaxreg.data.columns import Batch, Column, Data, Dataset, Encoding, as_table, prepare
 from jaxreg.data.columns.frames import name_of_column
 from jaxreg.data.columns.masks import unmasked
+from jaxreg.data.columns.origins import words_like
+from jaxreg.data.columns.outcomes import as_classes, require_accepted
+from jaxreg.data.columns.table import rows_from
 from jaxreg.design.folds import SCHEMES, Splitter, label_codes
 from jaxreg.design.reduction import UnusableValues
+from jaxreg.objective.losses import Loss, loss_for
 from jaxreg.runtime.arrays import float64_on_devices, is_many, on_devices
 from jaxreg.runtime.errors import InputError, Keyword, printable
 from jaxreg.runtime.limits import LARGEST, SMALLEST
@@ -20,6 +25,8 @@ from jaxreg.runtime.placement import with_automatic_axes
 
 if TYPE_CHECKING:
     import jax
+
+type LossFunction = Callable[[jax.Array, jax.Array], jax.Array]
 
 _TABLE_OPTIONS = ("ignore", "categorical", "missing", "na", "baseline")
 
@@ -50,6 +57,9 @@ class SourceOptions(TypedDict, total=False):
     weights: Column | None
     counts: Column | None
     folds: Column | int | Splitter | None
+    offset: Column | None
+    clusters: Column | None
+    loss: str | Loss | LossFunction
 
 
 def fold_labels(folds: object) -> Column | None:
@@ -84,22 +94,34 @@ class Arrays:
             raise InputError(f"X is empty: it has {X.shape[0]} rows and {X.shape[1]} columns")
         if target is None:
             raise InputError("y is missing; only a data frame or a summary can be fitted without it")
+        loss = loss_for(options.get("loss", "squared"))
+        target, classes = as_classes(target) if loss.binary else (target, ())
         y, weights = _one_a_row("y", target, X), None
+        require_accepted(loss, y, "y", rows_from(0))
         name, given_weights = row_weights(options)
         if given_weights is not None:
             weights = _checked_weights(name, _one_a_row(name, given_weights, X))
-        codes = None if labels is None else label_codes(unmasked(labels))
-        if codes is not None and len(codes) != len(X):
-            raise InputError(f"X has {len(X):,} rows but folds has {len(codes):,} labels")
+        offset = None if "offset" not in options else _one_a_row("offset", options["offset"], X)
+        if offset is not None:
+            checked_sizes("offset", offset)
+        rest = (
+            y,
+            weights,
+            _codes("folds", labels, X),
+            offset,
+            _codes("clusters", options.get("clusters"), X),
+        )
         self.notes: list[str] = []
         if isinstance(given, Encoded):
-            self.encoding, self.batch = given.encoding, Batch(X, y, weights, codes)
+            self.encoding, self.batch = given.encoding, Batch(X, *rest)
             return
         self.encoding = Encoding.for_array(
             X.shape[1], options.get("names"), _derived(options), options.get("features")
         )
+        if classes:
+            self.encoding = replace(self.encoding, classes=classes)
         with float64_on_devices(X):
-            self.batch = Batch(self.encoding.encode_array(X), y, weights, codes)
+            self.batch = Batch(self.encoding.encode_array(X), *rest)
 
     def scan[Result](self, reducer: Callable[[Iterator[Batch]], Result]) -> Result:
         """The pass over the rows notices bad values anyway, so they are looked for only once it has."""
@@ -118,7 +140,8 @@ def open_source(X: Data, y: Column | None, options: SourceOptions) -> Source:
     labels, (weights_name, weights) = fold_labels(options.get("folds")), row_weights(options)
     if y is not None and "target" in options:
         raise InputError("give y or target, not both")
-    columns = {"y": y, weights_name: weights, "folds": labels}
+    offset, clusters = options.get("offset"), options.get("clusters")
+    columns = {"y": y, weights_name: weights, "folds": labels, "offset": offset, "clusters": clusters}
     for name, other in columns.items():
         _refuse_reordered(X, name, other)
     table = as_table(X)
@@ -129,7 +152,12 @@ def open_source(X: Data, y: Column | None, options: SourceOptions) -> Source:
         return Arrays(X, y, options, labels)
     if "names" in options:
         raise InputError("names is for plain arrays; this table names its own columns")
-    target = options.get("target", y)
+    target, loss = options.get("target", y), loss_for(options.get("loss", "squared"))
+    y_series = name_of_column(target)
+    classes: tuple[str, ...] = ()
+    if loss.binary and not isinstance(target, str | None):
+        numbers, classes = as_classes(target)
+        target = (classes and words_like(numbers, classes, table)) or numbers
     return prepare(
         table,
         target=target if target is None or isinstance(target, str) else np.asarray(_flat("y", target)),
@@ -137,7 +165,15 @@ def open_source(X: Data, y: Column | None, options: SourceOptions) -> Source:
         if weights is None or isinstance(weights, str)
         else _checked_weights(weights_name, _flat(weights_name, weights)),
         weights_name=weights_name,
-        y_series=name_of_column(target),
+        y_series=y_series,
+        loss=loss,
+        classes=classes,
+        offset=offset
+        if offset is None or isinstance(offset, str)
+        else np.asarray(_flat("offset", offset), float),
+        clusters=clusters
+        if clusters is None or isinstance(clusters, str)
+        else label_codes(unmasked(clusters), "clusters"),
         labels=labels if labels is None or isinstance(labels, str) else label_codes(unmasked(labels)),
         baseline=options.get("baseline"),
         intercept=bool(options.get("intercept", True)),
@@ -148,6 +184,13 @@ def open_source(X: Data, y: Column | None, options: SourceOptions) -> Source:
         categorical=options.get("categorical", ()),
         ignore=options.get("ignore", ()),
     )
+
+
+def _codes(name: str, labels: object, X: np.ndarray) -> np.ndarray | None:
+    codes = None if labels is None else label_codes(unmasked(labels), name)
+    if codes is not None and len(codes) != len(X):
+        raise InputError(f"X has {len(X):,} rows but {name} has {len(codes):,} labels")
+    return codes
 
 
 def _refuse_reordered(X: object, name: str, other: object) -> None:

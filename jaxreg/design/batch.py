@@ -16,6 +16,8 @@ class Batch(NamedTuple):
     y: np.ndarray  # float64
     weights: np.ndarray | None = None  # float64
     labels: np.ndarray | None = None  # int64: one code for each fold, the same in every batch
+    offset: np.ndarray | None = None  # float64: added to the linear predictor
+    clusters: np.ndarray | None = None  # int64, as labels
 
 
 def rows_per_batch(width: int) -> int:

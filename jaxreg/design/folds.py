@@ -68,15 +68,16 @@ class Folds(NamedTuple):
         return Folds(labels, concatenate([self.moments, other.moments]).pool(members))
 
 
-def label_codes(labels: object) -> np.ndarray:
+def label_codes(labels: object, option: str = "folds") -> np.ndarray:
     """An integer for each label that depends on the label alone, so that batches and processes agree."""
     labels = np.asarray(labels)
     if labels.ndim != 1:
-        raise InputError(f"folds must be a count or one label a row; got the shape {labels.shape}")
+        wanted = "a count or " * (option == "folds") + "one label a row"
+        raise InputError(f"{option} must be {wanted}; got the shape {labels.shape}")
     if labels.dtype.kind in "iub":
         return labels.astype(np.int64, copy=False)
     if (labels != labels).any():
-        raise InputError(f"the fold label of row {np.argmax(labels != labels)} is missing")
+        raise InputError(f"the {option[:-1]} label of row {np.argmax(labels != labels)} is missing")
     names, index = np.unique(labels.astype(str), return_inverse=True)
     return text_codes(names)[index]
 

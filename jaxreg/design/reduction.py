@@ -40,7 +40,7 @@ class UnusableValues(InputError):
 
 def rows_on(rows: Batch, placement: Placement | None) -> HostRows | DeviceRows:
     """On devices if the rows are there or are asked to be."""
-    X, y, weights, _ = rows
+    X, y, weights = rows[:3]
     if placement is None and isinstance(X, np.ndarray):
         return HostRows(X, y, weights)
     return DeviceRows.place(X, y, weights, placement.local if placement else holding(X))
@@ -48,7 +48,7 @@ def rows_on(rows: Batch, placement: Placement | None) -> HostRows | DeviceRows:
 
 def reduce_rows(batch: Batch, form: Form, placement: Placement | None) -> Moments:
     """One set of rows. Their weights are positive."""
-    X, y, weights, _ = batch
+    X, y, weights = batch[:3]
     count, width = len(y), form.width(X.shape[1])
     if count <= 2 * width or (count * width**2 <= _SMALL_QR and placement is None):
         X, y = np.asarray(X, float)[None], np.asarray(y, float)[None]

@@ -66,7 +66,7 @@ class Regression(NamedTuple):
         weights, delta = weights.astype(jnp.result_type(X, y)), self.delta
         if delta is None and loss.robust:
             with jax.default_matmul_precision(precision_for(weights.dtype)):
-                delta = jnp.asarray(loss.pure_delta or default_delta(X, y, weights, huber_slope))
+                delta = jnp.asarray(loss.pure_default or default_delta(X, y, weights, huber_slope))
         return X, y, weights, delta, None if self.l2 is None else Penalty(self.l2)
 
 

@@ -29,7 +29,7 @@ def serial_correlation(training: Training) -> float | None:
         count = len(batch.y)
         length = count if count <= _STRETCHES * _STRETCH_ROWS else _STRETCH_ROWS
         starts = np.linspace(0, count - length, 1 if length == count else _STRETCHES).astype(int)
-        X, y, weights, _ = select(batch, (starts[:, None] + np.arange(length)).ravel())
+        X, y, weights, *_ = select(batch, (starts[:, None] + np.arange(length)).ravel())
         residuals = np.asarray(y, float) - design.y_mean[0] - design.centred_terms(np.asarray(X)) @ coef
         if abs(residuals).max() < 1e4 * EPS * design.y_size[0]:
             residuals[:] = 0

@@ -1,11 +1,8 @@
 """The options of `fit`, `sweep` and `diagnose`, checked once, before any data is read."""
 
-__lazy_modules__ = ["jax"]
-
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple, cast
 
-import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -35,8 +32,6 @@ if TYPE_CHECKING:
 
 BASES = ("orthogonal", "power")
 
-type LossFunction = Callable[[jax.Array, jax.Array], jax.Array]
-
 
 class DataOptions(SourceOptions, total=False):
     """Which columns and rows are used, and how they are reduced."""
@@ -54,7 +49,6 @@ class Options(DataOptions, SteppingOptions, total=False):
     scale: str
     basis: str
     l2: ArrayLike
-    loss: str | Loss | LossFunction
     delta: float | None
     batch_size: int | None
     epochs: int | None

@@ -77,7 +77,7 @@ class RowProblem:
         self.spread = np.minimum(3 * spread, design.y_spread[:, None])
         """Of y: its standard deviation, unless outliers have made that meaningless."""
         self.delta = np.full(self.free.shape[:2], delta or np.nan)
-        for index, (X, y, shares, _) in enumerate(samples if loss.robust and delta is None else ()):
+        for index, (X, y, shares, *_) in enumerate(samples if loss.robust and delta is None else ()):
             terms = (design.orthogonal or design).scaling(index)(X)
             found = [default_delta(terms[:, :width], y, shares) for width in grid.widths]
             self.delta[index] = np.repeat(found, len(grid.l2))

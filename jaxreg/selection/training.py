@@ -164,6 +164,7 @@ def _check_summary(summary: Summary, y: Column | None, options: Options, setting
         "folds",
         "seed",
         "devices",
+        "loss",
     }
     if y is not None or of_rows:
         raise InputError(f"a summary has no rows, so it takes no {min(of_rows, default='y')}")

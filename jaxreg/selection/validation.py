@@ -67,7 +67,7 @@ def without_refits(design: Design, grid: Grid, batches: Iterator[Batch]) -> Held
     length = max(256, _BLOCK_VALUES // terms)
     for batch in batches:
         for start in range(0, len(batch.y), length):
-            X, y, weights, _ = select(batch, slice(start, start + length))
+            X, y, weights, *_ = select(batch, slice(start, start + length))
             weights = np.ones(len(y)) if weights is None else np.asarray(weights, float)
             y = np.asarray(y, float) - design.moments.origin[0, -1] - design.moments.offset[0, -1]
             shares, squares = weights / design.moments.weight[0], np.empty((len(y), len(widths), len(l2)))

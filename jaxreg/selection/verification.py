@@ -78,5 +78,7 @@ def check_losses(X: Data, y: Column | None = None, **options: Unpack[Options]) -
         )
 
     with precision():
-        reports = {loss: check(loss) for loss in ([settings.loss.name] if "loss" in chosen else LOSSES)}
+        reports = {
+            loss: check(loss) for loss in ([settings.loss.name] if "loss" in chosen else list(LOSSES)[:3])
+        }
     return LossChecks(reports, sample)

@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 
 import numpy as np
 
-from jaxreg.data.columns.derived import Derived, parse_derived, parse_target, undefined_at
+from jaxreg.data.columns.derived import Derived, parse_derived, parse_offset, parse_target, undefined_at
 from jaxreg.data.columns.encoding import Encoding
 from jaxreg.data.columns.kinds import Kind, kind_of
 from jaxreg.data.columns.names import Names, as_tuple, quoted
@@ -16,6 +16,7 @@ from jaxreg.data.columns.roles import Request, Source, columns_of
 from jaxreg.data.columns.survey import KindsChanged, Rows, Survey
 from jaxreg.data.columns.table import Table
 from jaxreg.design.batch import Batch
+from jaxreg.objective.losses import SQUARED, Loss
 from jaxreg.runtime.errors import InputError, Keyword, unknown
 
 HELD_BYTES = 32 << 20
@@ -34,6 +35,10 @@ def prepare(
     ignore: Sequence[str] = (),
     weights: Source | None = None,
     labels: Source | None = None,
+    clusters: Source | None = None,
+    offset: Source | None = None,
+    loss: Loss = SQUARED,
+    classes: tuple[str, ...] = (),
     baseline: Mapping[str, object] | None = None,
     intercept: bool = True,
     weights_name: str = "weights",
@@ -41,8 +46,8 @@ def prepare(
 ) -> "Dataset":
     """Says how to fit on a table. Only its first rows are read until the result is scanned.
 
-    `target`, `weights` and `labels` are column names, or arrays with a value for each row of the table.
-    The target may be an expression. `y_series` is the name that its values came with.
+    `target`, `weights`, `labels`, `clusters` and `offset` are column names, or arrays with a value for each
+    row. The target and the offset may be expressions. `y_series` is the name that its values came with.
     With no target, it is the last usable column. With no `features`, every other usable column is one.
     """
     if missing not in MISSING_POLICIES:
@@ -58,6 +63,8 @@ def prepare(
     y = _target(target, table, derived)
     row_weights = _source(weights, stored, weights_name, np.float64)
 
+    added = parse_offset(offset, table.names) if isinstance(offset, str) else offset
+
     answers: list[str] = []
     namesakes: dict[str, str] = {}
     if isinstance(y, np.ndarray):
@@ -67,13 +74,17 @@ def prepare(
         y, answers = copies[0] if copies else y, [*copies, *others]
         namesakes |= dict.fromkeys(others, "has the name of y; if y is something else, pass y.to_numpy()")
 
-    numeric = {*columns_of(y), *columns_of(row_weights)}
+    numeric = {*columns_of(y), *columns_of(row_weights), *columns_of(added)}
     orders = {name: order for name, order in table.categories.items() if name not in numeric}
     request = Request(
         target=y,
         weights=row_weights,
         weights_name=weights_name,
         labels=_source(labels, stored, "folds", np.intp),
+        clusters=_source(clusters, stored, "clusters", np.intp),
+        offset=added,
+        loss=loss,
+        classes=classes,
         features=chosen,
         derived=derived,
         categorical=(*stored.find_all(categorical), *orders),
@@ -196,11 +207,17 @@ class Dataset:
     def _batches(self, source: Iterable[Rows]) -> Iterator[Batch]:
         for rows in source:
             for span, X in self.encoding.designs(rows.numbers, rows.levels):
-                self._require_defined(X, rows, span.start)
-                extras = (None if values is None else values[span] for values in (rows.weights, rows.labels))
-                yield Batch(X, rows.y[span], *extras)
+                X, offset = self.encoding.split(X)
+                self._require_defined(X, offset, rows, span.start)
+                extras = (rows.weights, rows.labels, rows.offset, rows.clusters)
+                batch = Batch(
+                    X, rows.y[span], *(None if values is None else values[span] for values in extras)
+                )
+                yield batch if offset is None else batch._replace(offset=offset)
 
-    def _require_defined(self, X: np.ndarray, rows: Rows, start: int) -> None:
+    def _require_defined(self, X: np.ndarray, offset: np.ndarray | None, rows: Rows, start: int) -> None:
+        if offset is not None and self.encoding.offset and (undefined := np.isnan(offset)).any():
+            raise undefined_at(rows.locate(start + int(undefined.argmax())), self.encoding.offset.name)
         features = self.encoding.features
         for column in self.encoding.derived:
             if column.name in features:

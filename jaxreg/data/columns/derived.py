@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from types import ModuleType
 
@@ -76,7 +76,7 @@ def parse_derived(definitions: Iterable[str], columns: Iterable[str]) -> tuple[D
     return tuple(derived)
 
 
-def parse_target(text: str, columns: Iterable[str]) -> Derived | None:
+def parse_target(text: str, columns: Iterable[str], role: str = "target") -> Derived | None:
     """A target such as `log(price)`. None if the text is a column's name, or could only be meant as one."""
     names = Names(columns)
     if names.get(text) is not None or not re.search(r"[-+*/^(`]", text):
@@ -84,8 +84,16 @@ def parse_target(text: str, columns: Iterable[str]) -> Derived | None:
     try:
         return Derived(text, text, *_parse(text, names))
     except InputError as error:
-        problem = f"the target {quoted(text)} is not a column, and cannot be computed: "
+        problem = f"the {role} {quoted(text)} is not a column, and cannot be computed: "
         raise InputError(problem, error.message) from None
+
+
+def parse_offset(text: str, columns: Sequence[str]) -> Derived:
+    """A column, or an expression such as `log(exposure)`."""
+    if expression := parse_target(text, columns, "offset"):
+        return expression
+    name = Names(columns).find(text)
+    return Derived(name, name, (name,), name)
 
 
 def undefined_at(place: str, text: str) -> InputError:

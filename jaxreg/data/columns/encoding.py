@@ -3,14 +3,14 @@
 import sys
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from jaxreg.data.columns.derived import Derived, needed_by, parse_derived
+from jaxreg.data.columns.derived import Derived, needed_by, parse_derived, parse_offset
 from jaxreg.data.columns.levels import MISSING_LEVEL, indicators, positions_in, read_levels
 from jaxreg.data.columns.names import Names, as_tuple, default_names, quoted
 from jaxreg.data.columns.reading import MissingCodes, cell_error, read_numbers
@@ -38,6 +38,8 @@ class Encoding:
     derived: tuple[Derived, ...] = ()
     na: tuple[str, ...] = ()
     every_level: str | None = None  # the category that has no baseline, since it stands in for the intercept
+    offset: Derived | None = None  # follows the features in an encoded matrix: see `split`
+    classes: tuple[str, ...] = ()  # the target's words for 0 and 1
 
     def __post_init__(self) -> None:
         count = sum(map(len, self._indicated.values()))
@@ -98,7 +100,8 @@ class Encoding:
 
     @cached_property
     def _is_identity(self) -> bool:
-        return self.features == self.inputs and not self._levels and not self.na and self._means is None
+        plain = not (self._levels or self.na or self.offset) and self._means is None
+        return plain and self.features == self.inputs
 
     @classmethod
     def for_array(
@@ -196,10 +199,11 @@ class Encoding:
         xp = numbers.__array_namespace__()
         if self._means is not None:
             numbers = xp.where(xp.isnan(numbers), self._means, numbers)
-        if not self._levels and not self.derived:
+        if not (self._levels or self.derived or self.offset):
             return take_columns(numbers, [self._numeric[name] for name in self.features])
         columns = {name: numbers[:, j] for name, j in self._numeric.items()}
-        for derived in self.derived:
+        offset = [replace(self.offset, name="")] if self.offset else []  # no column is nameless
+        for derived in (*self.derived, *offset):
             with np.errstate(all="ignore"):
                 values = derived.evaluate(columns, xp)
             defined = xp.isfinite(values)
@@ -210,7 +214,12 @@ class Encoding:
         blocks |= {
             name: indicators(known, levels[name], self._first(name)) for name, known in self._levels.items()
         }
-        return xp.concat([blocks[name] for name in self.features]).T
+        return xp.concat([blocks[name] for name in (*self.features, *[""] * len(offset))]).T
+
+    def split(self, encoded: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+        """The columns that `names` describes, and the offset if these rows have one."""
+        width = len(self.names)
+        return (encoded[:, :width], encoded[:, width]) if encoded.shape[1] > width else (encoded, None)
 
     def to_json(self) -> dict[str, Json]:
         return {
@@ -222,6 +231,8 @@ class Encoding:
             "features": list(self.features),
             "na": list(self.na),
             "every_level": self.every_level,
+            "offset": self.offset.expression if self.offset else None,
+            "classes": list(self.classes),
         }
 
     @classmethod
@@ -241,7 +252,12 @@ class Encoding:
         categories = [name for name in inputs if name in features and name not in numeric]
         if not (every_level is None or (isinstance(every_level, str) and every_level in categories)):
             raise _damaged("every_level")
-        return cls(columns, features, derived, _different_texts(stored.get("na"), "na"), every_level)
+        text, classes = stored.get("offset"), _different_texts(stored.get("classes", []), "classes")
+        if not isinstance(text, str | None) or len(classes) not in (0, 2):
+            raise _damaged("classes" if isinstance(text, str | None) else "offset")
+        offset = None if text is None else parse_offset(text, numeric)
+        na = _different_texts(stored.get("na"), "na")
+        return cls(columns, features, derived, na, every_level, offset, classes)
 
 
 def arrange(

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxreg.data.columns.outcomes import class_numbers
 from jaxreg.data.columns.reading import MissingCodes, read_numbers
 from jaxreg.data.columns.table import Chunk, Table
 from jaxreg.runtime.errors import InputError
@@ -25,22 +26,34 @@ def origin_of(values: np.ndarray, series_name: str | None, table: Table, searche
     return Origin(copies, [name for name in named if name not in copies])
 
 
-def _identical(table: Table, names: Sequence[str], values: np.ndarray) -> list[str]:
+def words_like(values: np.ndarray, classes: Sequence[str], table: Table) -> str | None:
+    """The column of words that these zeros and ones stand for, if the table has it."""
+    return next(iter(_identical(table, table.names, values, classes)), None)
+
+
+def _identical(
+    table: Table, names: Sequence[str], values: np.ndarray, classes: Sequence[str] = ()
+) -> list[str]:
     """Which of these columns hold just these values. Only those that begin with them are read through."""
     if not names:
         return []
     head = table.head(names)
-    same, rows = [name for name in names if len(head) and _holds(table, head, name, values)], 0
+    same, rows = [name for name in names if len(head) and _holds(table, head, name, values, classes)], 0
     if not same:
         return []
     for chunk in table.chunks(same):
-        same = [name for name in same if _holds(table, chunk, name, values[rows:])]
+        same = [name for name in same if _holds(table, chunk, name, values[rows:], classes)]
         rows += len(chunk)
     return same if rows == len(values) else []
 
 
-def _holds(table: Table, chunk: Chunk, name: str, values: np.ndarray) -> bool:
-    with suppress(InputError):  # a column of text
-        column = read_numbers(table, chunk, [name], MissingCodes(()))[0][:, 0]
+def _holds(table: Table, chunk: Chunk, name: str, values: np.ndarray, classes: Sequence[str]) -> bool:
+    with suppress(InputError):  # a column of another kind
+        na = MissingCodes(())
+        column = (
+            class_numbers(chunk, name, classes, na)
+            if classes
+            else read_numbers(table, chunk, [name], na)[0][:, 0]
+        )
         return np.array_equal(column, values[: len(chunk)], equal_nan=True)
     return False

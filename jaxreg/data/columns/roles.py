@@ -9,6 +9,7 @@ from jaxreg.data.columns.derived import Derived, needed_by
 from jaxreg.data.columns.encoding import arrange
 from jaxreg.data.columns.kinds import Kind
 from jaxreg.data.columns.names import quoted
+from jaxreg.objective.losses import Loss
 from jaxreg.runtime.errors import InputError, Keyword, Message, listing
 
 # A column's name, or values that are aligned with the table's rows.
@@ -30,6 +31,10 @@ class Request:
     weights: Source | None
     weights_name: str  # of the option that gave them
     labels: Source | None
+    clusters: Source | None
+    offset: np.ndarray | Derived | None
+    loss: Loss
+    classes: tuple[str, ...]  # of a target that came as an array of words
     features: tuple[str, ...] | None
     derived: tuple[Derived, ...]
     categorical: tuple[str, ...]
@@ -48,7 +53,7 @@ class Request:
         wanted = set(names).difference(self.ignore)
         if self.features is not None and self.target is not None:
             wanted &= set(self.features)
-        wanted.update(columns_of(self.target), columns_of(self.weights))
+        wanted.update(columns_of(self.target), columns_of(self.weights), columns_of(self.offset))
         wanted.update(name for column in self.derived for name in column.uses)
         return [name for name in names if name in wanted]
 
@@ -56,6 +61,7 @@ class Request:
 @dataclass(frozen=True)
 class Roles:
     target: Source | Derived
+    in_words: bool  # the target is a column of two words
     features: tuple[str, ...]
     derived: tuple[Derived, ...]
     numeric: list[str]  # the source columns read as numbers
@@ -64,13 +70,19 @@ class Roles:
 
 
 def assign_roles(request: Request, kinds: Mapping[str, Kind]) -> Roles:
-    reserved = {*columns_of(request.weights), *columns_of(request.labels), *request.reserved}
+    others = (request.weights, request.labels, request.clusters, request.offset)
+    reserved = {*(name for source in others for name in columns_of(source)), *request.reserved}
     free = [name for name in kinds if name not in reserved and name not in request.ignore]
     target = _last_usable(free, request, kinds) if request.target is None else request.target
-    for role, source in (("the target", target), (f"the {request.weights_name}", request.weights)):
+    in_words = request.loss.binary and isinstance(target, str) and kinds[target] is Kind.CATEGORY
+    numbers = {"target": None if in_words else target, request.weights_name: request.weights}
+    for role, source in (numbers | {"offset": request.offset}).items():
         for name in columns_of(source):
-            _require_numbers(name, kinds, "part of " * isinstance(source, Derived) + role)
+            part = "part of " * (isinstance(source, Derived) and source.name != name)
+            _require_numbers(name, kinds, f"{part}the {role}")
     answers = (*columns_of(target), *request.answers)
+    for name in set(answers).intersection(columns_of(request.offset)):
+        raise InputError(f"the offset uses the target {quoted(name)}, which would give the answer away")
 
     left_out: dict[str, str] = {}
     if request.features is None:
@@ -104,15 +116,15 @@ def assign_roles(request: Request, kinds: Mapping[str, Kind]) -> Roles:
             raise InputError(f"{quoted(name)} is {part}the target, so it cannot be a feature too")
         if kinds.get(name) in (Kind.DATE, Kind.FREE_TEXT):
             raise not_a_feature(name, kinds[name].value)
-    inputs = [name for name in needed_by(features, derived) if name in kinds]
+    inputs = [name for name in needed_by((*features, *columns_of(request.offset)), derived) if name in kinds]
     numeric = [name for name in inputs if kinds[name] is not Kind.CATEGORY]
     categories = [name for name in inputs if kinds[name] is Kind.CATEGORY]
     for name in request.baseline:
-        if name not in categories:
+        if name not in categories and not (in_words and name == target):
             why = Message("holds numbers; add it to ", Keyword("categorical"))
             why = why if name in numeric else Message("is not among the features")
             raise InputError(Keyword("baseline"), f" names {quoted(name)}, which ", why)
-    return Roles(target, features, derived, numeric, categories, left_out)
+    return Roles(target, in_words, features, derived, numeric, categories, left_out)
 
 
 def no_features(reasons: Mapping[str, str]) -> InputError:
@@ -126,7 +138,7 @@ def not_a_feature(name: str, reason: str) -> InputError:
 
 def _last_usable(free: list[str], request: Request, kinds: Mapping[str, Kind]) -> str:
     usable = [name for name in free if kinds[name] in _USABLE]
-    numeric = [name for name in usable if kinds[name] is Kind.NUMBER]
+    numeric = [name for name in usable if kinds[name] is Kind.NUMBER or request.loss.binary]
     if not numeric:
         raise InputError("no column holds numbers, so none can be the target; check ", Keyword("delimiter"))
     if usable[-1] != numeric[-1] or usable[-1] in (request.features or ()):
@@ -140,4 +152,6 @@ def _require_numbers(name: str, kinds: Mapping[str, Kind], role: str) -> None:
     # An empty column may have values further down.
     if kinds[name] in (Kind.CATEGORY, Kind.DATE, Kind.FREE_TEXT):
         what = "dates or times" if kinds[name] is Kind.DATE else "text"
-        raise InputError(f"{quoted(name)} cannot be {role}: it holds {what}, not numbers")
+        hint = ("; for two classes, set ", Keyword("loss", "logistic"))
+        hinted = role == "the target" and kinds[name] is Kind.CATEGORY
+        raise InputError(f"{quoted(name)} cannot be {role}: it holds {what}, not numbers", *hint * hinted)

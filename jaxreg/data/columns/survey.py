@@ -12,6 +12,7 @@ from jaxreg.data.columns.encoding import MAX_LEVELS, Encoding, Input
 from jaxreg.data.columns.kinds import MAX_GUESSED_LEVELS, Kind, is_free_text, kind_of
 from jaxreg.data.columns.levels import MISSING_LEVEL, choose_levels, find_level, read_levels
 from jaxreg.data.columns.names import quoted
+from jaxreg.data.columns.outcomes import class_numbers, classes_of, require_accepted
 from jaxreg.data.columns.reading import MissingCodes, cell_error, read_numbers
 from jaxreg.data.columns.roles import Request, Source, assign_roles, columns_of, no_features, not_a_feature
 from jaxreg.data.columns.table import Chunk, Locator, Table, Text
@@ -29,6 +30,8 @@ class Rows(NamedTuple):
     y: np.ndarray
     weights: np.ndarray | None
     labels: np.ndarray | None
+    offset: np.ndarray | None  # if it came as an array
+    clusters: np.ndarray | None
     locate: Locator
 
 
@@ -45,6 +48,10 @@ class Survey:
         self._checked_name = (*columns_of(roles.target), "y")[0]
         self._checked = np.empty(0)  # its values in the last rows used
         self.target = roles.target.name if isinstance(roles.target, Derived) else self._checked_name
+        self._classes = request.classes
+        if roles.in_words:
+            order = table.categories.get(self.target, ())
+            self._classes = classes_of(table, self.target, self._na, order, request.baseline)
         self.rows_read = self.rows_used = 0
         self.dropped: Counter[str] = Counter()
         self._filled: Counter[str] = Counter()
@@ -55,10 +62,11 @@ class Survey:
 
     def read(self) -> Generator[Rows]:
         request, roles = self._request, self._roles
-        sources = (roles.target, request.weights, request.labels)
+        sources = (roles.target, request.weights, request.labels, request.clusters, request.offset)
         empty = [name for name, kind in self._kinds.items() if kind is Kind.EMPTY]
         names = [*roles.numeric, *roles.categories, *empty, *(n for s in sources for n in columns_of(s))]
-        verbatim = [*roles.categories, *([request.labels] if isinstance(request.labels, str) else [])]
+        texts = (request.labels, request.clusters, roles.target if roles.in_words else None)
+        verbatim = [*roles.categories, *(name for source in texts for name in columns_of(source))]
         last = None
         for chunk in self._table.chunks(list(dict.fromkeys(names)), verbatim):
             found = {name: kind_of(chunk, name, self._na) for name in empty}
@@ -71,7 +79,9 @@ class Survey:
             if len(rows.y):
                 last = rows
                 yield rows
-        for role, source in zip(("y", request.weights_name, "folds"), sources, strict=True):
+        for role, source in zip(
+            ("y", request.weights_name, "folds", "clusters", "offset"), sources, strict=True
+        ):
             if isinstance(source, np.ndarray) and len(source) != self.rows_read:
                 raise _misaligned(role, source, f"{self.rows_read:,}")
         self._check_whole(last)
@@ -83,11 +93,10 @@ class Survey:
         y, checked = self._targets(chunk)
         weighed = request.weights_name
         weights = None if request.weights is None else self._values(chunk, request.weights, weighed)
-        labels: Text | np.ndarray | None = None
-        if isinstance(request.labels, str):
-            labels = read_levels(chunk, request.labels, self._na)
-        elif request.labels is not None:
-            labels = self._aligned(chunk, request.labels, "folds")
+        offset = (
+            self._values(chunk, request.offset, "offset") if isinstance(request.offset, np.ndarray) else None
+        )
+        require_accepted(request.loss, y, quoted(self.target), chunk.locate)
 
         incomplete = np.flatnonzero(np.isnan(sums)).tolist()
         gaps = {roles.numeric[j]: np.isnan(numbers[:, j]) for j in incomplete}
@@ -105,9 +114,10 @@ class Survey:
             if (weights < 0).any():
                 place = chunk.locate(int((weights < 0).argmax()))
                 raise InputError(f"{place}: a {weighed.removesuffix('s')} cannot be negative")
-        if isinstance(labels, Text):
-            gaps[str(request.labels)] = labels.blank()
-            labels = text_codes(labels.values)[labels.codes]
+        if offset is not None:
+            gaps["offset"] = np.isnan(offset) | gaps.get("offset", False)
+        labels = self._codes(chunk, request.labels, "folds", gaps)
+        clusters = self._codes(chunk, request.clusters, "clusters", gaps)
 
         kept = self._complete_rows(chunk, gaps)
         if isinstance(kept, np.ndarray):
@@ -118,6 +128,8 @@ class Survey:
             y[kept],
             None if weights is None else weights[kept],
             None if labels is None else labels[kept],
+            None if offset is None else offset[kept],
+            None if clusters is None else clusters[kept],
             chunk.locate if isinstance(kept, slice) else lambda row: chunk.locate(int(kept[row])),
         )
         self._filled += Counter({name: int(gap[kept].sum()) for name, gap in fillable.items()})
@@ -126,9 +138,21 @@ class Survey:
             self._learn(rows)
         return rows
 
+    def _codes(
+        self, chunk: Chunk, source: Source | None, role: str, gaps: dict[str, np.ndarray]
+    ) -> np.ndarray | None:
+        """An integer for each row's label. Adds the rows that lack one to `gaps`."""
+        if not isinstance(source, str):
+            return None if source is None else self._aligned(chunk, source, role)
+        labels = read_levels(chunk, source, self._na)
+        gaps[source] = labels.blank()
+        return text_codes(labels.values)[labels.codes]
+
     def _targets(self, chunk: Chunk) -> tuple[np.ndarray, np.ndarray]:
         """The target, with NaN where it is missing, and the column that is checked for it."""
         target = self._roles.target
+        if self._roles.in_words:
+            return (y := class_numbers(chunk, self.target, self._classes, self._na)), y
         if not isinstance(target, Derived):
             return (y := self._values(chunk, target, "y")), y
         inputs = read_numbers(self._table, chunk, target.uses, self._na)[0]
@@ -205,7 +229,7 @@ class Survey:
         for name, typed in self._request.baseline.items():
             if name in unfit:
                 raise not_a_feature(name, unfit[name])
-            if find_level(levels := self._chosen_levels(name), typed) is None:
+            if name in self._levels and find_level(levels := self._chosen_levels(name), typed) is None:
                 raise unknown(
                     f"level of {quoted(name)}:", typed, [level or MISSING_LEVEL for level in levels]
                 )
@@ -253,13 +277,16 @@ class Survey:
         features = tuple(name for name in roles.features if name not in unfit)
         columns = tuple(
             Input(name, self._chosen_levels(name) if name in self._levels else None, means.get(name))
-            for name in needed_by(features, roles.derived)
+            for name in needed_by((*features, *columns_of(self._request.offset)), roles.derived)
             if name in self._kinds
         )
         # With no intercept to absorb it, a dropped level would be held at zero.
         first = next((name for name in features if name in self._levels), None)
         every_level = None if self._request.intercept else first
-        return Encoding(columns, features, roles.derived, self._request.na, every_level)
+        offset = self._request.offset if isinstance(self._request.offset, Derived) else None
+        return Encoding(
+            columns, features, roles.derived, self._request.na, every_level, offset, self._classes
+        )
 
     def notes(self) -> list[str]:
         roles, unfit = self._roles, self._unfit_categories()
