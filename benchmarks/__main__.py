@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_info
 import jaxreg
 from benchmarks.race import HEADER
 
-USUAL = ("sweeps", "engine", "exact", "losses", "commands")
+USUAL = ("sweeps", "engine", "exact", "losses", "models", "commands")
 ON_REQUEST = ("audit", "streams", "gpu")
 
 

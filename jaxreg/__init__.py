@@ -6,6 +6,7 @@ __lazy_modules__ = [
     "jaxreg.data.tables",
     "jaxreg.gradcheck",
     "jaxreg.objective.cost",
+    "jaxreg.objective.losses",
     "jaxreg.optimize.descend",
     "jaxreg.plots",
     "jaxreg.results.cost_sweep",
@@ -26,6 +27,7 @@ import jaxreg.testing as testing
 from jaxreg.data.tables import read_table
 from jaxreg.gradcheck import check_gradient
 from jaxreg.objective.cost import cost, gradient
+from jaxreg.objective.losses import Loss
 from jaxreg.optimize.descend import descend
 from jaxreg.results.cost_sweep import CostSweep
 from jaxreg.results.diagnosis import Diagnosis
@@ -57,6 +59,7 @@ __all__ = [
     "InputError",
     "JaxregError",
     "JaxregWarning",
+    "Loss",
     "Model",
     "RankWarning",
     "Summary",

@@ -22,6 +22,12 @@ class Sample(NamedTuple):
     """In the whole."""
     notes: tuple[str, ...] = ()
     weights_name: str = "weights"
+    offset: np.ndarray | None = None
+
+    @property
+    def encoded(self) -> np.ndarray:
+        """As `Model.linear_at` takes them."""
+        return self.X if self.offset is None else np.column_stack([self.X, self.offset])
 
     @property
     def weighting(self) -> SourceOptions:
@@ -51,9 +57,18 @@ def sample_rows(X: Data, y: Column | None, options: SourceOptions, most: int) ->
     with float64_on_devices(X):
         batch, rows = source.scan(reduce)
     weights = None if batch.weights is None else np.asarray(batch.weights, float)
+    offset = None if batch.offset is None else np.asarray(batch.offset, float)
     X, y = np.asarray(batch.X, float), np.asarray(batch.y, float)
     return Sample(
-        X, y, weights, source.encoding, source.target, rows, tuple(source.notes), row_weights(options)[0]
+        X,
+        y,
+        weights,
+        source.encoding,
+        source.target,
+        rows,
+        tuple(source.notes),
+        row_weights(options)[0],
+        offset,
     )
 
 

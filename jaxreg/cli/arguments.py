@@ -35,7 +35,7 @@ def _numbers(text: str) -> list[float]:
     return values
 
 
-def _rates(text: str) -> str | list[float]:
+def _or_auto(text: str) -> str | list[float]:
     return text if text == "auto" else _numbers(text)
 
 
@@ -101,23 +101,32 @@ def _add_fitting(parser: argparse.ArgumentParser) -> None:
     add("--na", action="append", metavar="VALUE", help="another way that missing values are written")
     add("--weights", metavar="NAME", help="a column of relative precisions, whose unit does not matter")
     add("--counts", metavar="NAME", help="a column that says how many times each row is repeated")
+    add(
+        "--offset", metavar="NAME", help='added to the linear predictor: a column, or such as "log(exposure)"'
+    )
+    add("--clusters", metavar="NAME", help="a column of labels within which the errors may be correlated")
 
     add = parser.add_argument_group("model").add_argument
     add("--degree", type=_degrees, metavar="D", help="polynomial degree: 3, or in a sweep 1,3 or 1:13")
     add("--basis", metavar="orthogonal|power", help="for degrees above 1 (default: orthogonal)")
     add("--scale", metavar="zscore|mean|max|none", help="how columns are scaled (default: zscore)")
-    add("--l2", type=_numbers, metavar="L", help="ridge strength; a list like --alpha's in a sweep")
-    add("--loss", type=lambda text: text.replace("-", "_"), metavar="squared|huber|log_cosh")
+    add("--l2", type=_or_auto, metavar="L", help="ridge strength, or auto; a list like --alpha's in a sweep")
+    add("--l1", type=_or_auto, metavar="L", help="lasso strength, in the same way")
+    add("--positive", action="store_true", default=None, help="keep every coefficient at or above 0")
+    losses = "squared, huber, log_cosh, logistic, poisson or quantile"
+    add("--loss", type=lambda text: text.replace("-", "_"), metavar="NAME", help=losses)
     add("--delta", type=float, metavar="D", help="Huber's threshold, in the target's units")
+    add("--quantile", type=_numbers, metavar="Q", help="for that loss (default: 0.5); a list in a sweep")
+    add("--covariance", metavar="classical|hc3|hac", help="how the standard errors are estimated")
     add("--intercept", action=argparse.BooleanOptionalAction, help="--no-intercept fits through the origin")
     folds = "a count, loo, blocks (consecutive rows), forward (train on the past), a column of labels, or 0"
     add("--folds", type=_count_or_name, metavar="K", help=f"{folds} for none")
     add("--seed", type=int, metavar="N", help="for shuffling (default: 0)")
 
     add = parser.add_argument_group("descent").add_argument
-    add("--alpha", type=_rates, metavar="A", help="learning rate: 0.1, auto; in a sweep 0.1,1 or 1e-3:1:16")
+    add("--alpha", type=_or_auto, metavar="A", help="learning rate: 0.1, auto; in a sweep 0.1,1 or 1e-3:1:16")
     add("--steps", type=int, metavar="N", help="exactly this many updates")
-    solvers = "auto, direct, gd, momentum, adam, lbfgs or sgd"
+    solvers = "auto, direct, newton, bfgs, gd, momentum, adam, lbfgs or sgd"
     add("--solver", type=_words, metavar="NAME", help=f"{solvers}; a list compares")
     add("--batch-size", type=int, metavar="N", help="rows in a mini-batch")
     add("--epochs", type=int, metavar="N", help="passes of mini-batches")
@@ -143,7 +152,7 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
         parser = commands.add_parser(
             name, prog=f"jaxreg {name}", usage=usage, help=summary, description=summary, allow_abbrev=False
         )
-        if name != "predict":
+        if name not in ("predict", "score"):
             _add_fitting(parser)
         if name != "report":
             parser.add_argument("--json", action="store_true", help="print one JSON object")
@@ -156,15 +165,20 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
         parser.add_argument("--save", metavar="MODEL", help=f"save the {which} as JSON")
 
     predict = command("predict", "MODEL FILE", "predict with a saved model, one row for each row of the file")
+    score = command("score", "MODEL FILE", "rate a saved model on new rows")
+    for parser in (predict, score):
+        add = parser.add_argument
+        add("model", metavar="MODEL")
+        add("file", metavar="FILE", help="a table with the model's columns; - for standard input")
+        _add_reading(parser)
+    score.add_argument("--target", metavar="NAME", help="if it has another name than in training")
+    score.add_argument("--weights", metavar="NAME", help="a column that weighs the rows")
     add = predict.add_argument
-    add("model", metavar="MODEL")
-    add("file", metavar="FILE", help="a table with the model's columns; - for standard input")
     add("--out", metavar="CSV", help="write here instead of to standard output")
     add("--keep", action="append", metavar="A,B", help="columns to copy beside the predictions")
-    add("--interval", action="store_true", help="add bounds for a new observation")
+    add("--interval", action="store_true", help="add bounds for a new observation, or with a link, the mean")
     add("--confidence", action="store_true", help="add bounds for the mean instead")
     add("--level", type=float, metavar="P", help="of the interval (default: 0.95)")
-    _add_reading(predict)
 
     command("check", "FILE", "verify every built-in loss's gradient on these data")
     report = command("report", "FILE --out HTML", "write a one-page report")

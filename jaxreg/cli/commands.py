@@ -14,6 +14,7 @@ import numpy as np
 from jaxreg.cli.console import Progress, as_flag, note, show, tell, with_flags
 from jaxreg.data.columns import Table
 from jaxreg.data.tables import read_table, write_csv
+from jaxreg.objective.means import IDENTITY
 from jaxreg.plots import fit_figure, image_format, save, sweep_figure
 from jaxreg.report import render
 from jaxreg.results.model import Model, load
@@ -22,7 +23,8 @@ from jaxreg.runtime.checks import given
 from jaxreg.runtime.errors import DivergenceError, InputError
 from jaxreg.runtime.files import replacing
 from jaxreg.runtime.strict_json import Json, strict, strict_fields
-from jaxreg.runtime.text import counted, data_used, sentence
+from jaxreg.runtime.text import counted, data_used, sentence, short
+from jaxreg.runtime.text import table as aligned
 from jaxreg.sampling import sample_rows
 from jaxreg.selection import fitting
 from jaxreg.selection.options import Options
@@ -30,10 +32,22 @@ from jaxreg.selection.verification import check_losses
 
 _PLOTTED_ROWS = 20_000
 _TABLE_SUFFIXES = (".csv", ".tsv", ".gz", ".parquet", ".xlsx", ".xls", ".ods")
-_COEFFICIENT_KEYS = ("coef", "intercept", "stderr", "intercept_stderr")
+_COEFFICIENT_KEYS = ("coef", "intercept", "stderr", "intercept_stderr", "pvalue", "intercept_pvalue")
 _MODEL_KEYS = (
     *("target", "features", *_COEFFICIENT_KEYS, "coef_reproduces", "baselines", "r2", "rmse", "cost"),
     *("cv_mse", "status", "solver", "loss", "alpha", "degree", "l2", "delta", "rows", "dropped_rows"),
+    *(
+        "l1",
+        "positive",
+        "quantile",
+        "classes",
+        "cv_loss",
+        "covariance",
+        "adjusted_r2",
+        "f_statistic",
+        "f_pvalue",
+    ),
+    *("aic", "deviance", "dispersion"),
 )
 
 
@@ -66,6 +80,7 @@ def _sweep_json(runs: Sweep) -> Json:
     best = runs.best_index_or_none
     about = {
         "target": runs.target,
+        "loss": runs.loss,
         "features": runs.columns,
         "rows": runs.rows,
         "dropped_rows": runs.dropped_rows,
@@ -87,9 +102,10 @@ def fit(arguments: Namespace) -> int:
     if arguments.json:
         withheld = () if model.coef_reproduces else _COEFFICIENT_KEYS
         result = {key: None if key in withheld else getattr(model, key) for key in _MODEL_KEYS}
-        _show_json(strict(result | {"notes": list(map(with_flags, model.notes))}))
+        said = {"about_errors": with_flags(model.about_errors), "notes": list(map(with_flags, model.notes))}
+        _show_json(strict(result | said))
     else:
-        show(model.to_text())
+        show(model.to_text(spell=as_flag))
     if arguments.plot:
         save(fit_figure(model, lambda: sample_rows(table, None, options, _PLOTTED_ROWS)), arguments.plot)
     return 0
@@ -100,10 +116,15 @@ def predict(arguments: Namespace) -> int:
     model, table = load(arguments.model), _read(arguments)
     keep = _column_names(arguments.keep or [], table)
     bounded = arguments.interval or arguments.level is not None
-    interval = "confidence" if arguments.confidence else "prediction" if bounded else None
+    of_mean = arguments.confidence or (bounded and model.mean != IDENTITY)
+    interval = "confidence" if of_mean else "prediction" if bounded else None
     level = 0.95 if arguments.level is None else arguments.level
     if interval:
-        model.margin(np.empty((0, len(model.encoding.names))), level, interval)  # refuses before any output
+        if model.uncertainty and model.uncertainty.noise is None and not of_mean:
+            raise InputError("this loss gives no bounds for a new observation; --confidence gives the mean's")
+        _predicted(
+            model, np.empty((0, len(model.encoding.names))), interval, level
+        )  # refuses before any output
     if arguments.json and keep and not arguments.out:
         raise InputError("--keep copies columns into the CSV, so with --json it needs --out")
     names = ["prediction", *(["lower", "upper"] if interval else [])]
@@ -124,7 +145,7 @@ def predict(arguments: Namespace) -> int:
             unanswered = X[np.isnan(columns[0])]
             complete = int(np.isfinite(unanswered).all(axis=1).sum())
             missing, undetermined = missing + len(unanswered) - complete, undetermined + complete
-            outside += int(model.predictor.outside(X).sum())
+            outside += int(model.predictor.outside(model.encoding.split(X)[0]).sum())
         if stream and rows == 0:
             write_csv(stream, [*keep, *names], [np.empty(0)] * len(keep + names))
 
@@ -144,11 +165,21 @@ def predict(arguments: Namespace) -> int:
 
 
 def _predicted(model: Model, X: np.ndarray, interval: str | None, level: float) -> list[np.ndarray]:
-    prediction = model.predictor(X)
-    if not interval:
-        return [prediction]
-    margin = model.margin(X, level, interval)
-    return [prediction, prediction - margin, prediction + margin]
+    linear = model.linear_at(X)
+    return [model.mean_at(linear), *(model.bounds(X, linear, level, interval) if interval else ())]
+
+
+def score(arguments: Namespace) -> int:
+    model, table = load(arguments.model), _read(arguments)
+    figures = model.score(table, arguments.target, weights=arguments.weights)
+    note(*table.notes)
+    if arguments.json:
+        _show_json(strict(figures))
+    else:
+        show(
+            aligned([(name, f"{x:,}" if isinstance(x, int) else short(x, 6)) for name, x in figures.items()])
+        )
+    return 0
 
 
 def check(arguments: Namespace) -> int:
@@ -173,7 +204,7 @@ def report(arguments: Namespace) -> int:
     return 0
 
 
-COMMANDS = {command.__name__: command for command in (sweep, fit, predict, check, report)}
+COMMANDS = {command.__name__: command for command in (sweep, fit, predict, score, check, report)}
 
 
 def _show_json(result: Json) -> None:

@@ -113,7 +113,7 @@ class Arrays:
         )
         self.notes: list[str] = []
         if isinstance(given, Encoded):
-            self.encoding, self.batch = given.encoding, Batch(X, *rest)
+            self.encoding, self.batch = replace(given.encoding, offset=None), Batch(X, *rest)
             return
         self.encoding = Encoding.for_array(
             X.shape[1], options.get("names"), _derived(options), options.get("features")

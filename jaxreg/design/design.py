@@ -50,6 +50,8 @@ class Design(NamedTuple):
     inert: np.ndarray
     """Columns that can add nothing: constants beside an intercept, or zeros. Their coefficients stay 0."""
     y_spread: np.ndarray
+    mean_response: np.ndarray
+    """The mean of y. With a link, `y_mean` is 0 instead, since it has not the units of a prediction."""
     to_powers: np.ndarray | None = None
     orthogonal: "Design | None" = None
     """Beside plain powers, the same model in the well-conditioned basis."""
@@ -106,8 +108,12 @@ TermExtremes = Callable[[Basis, bool], np.ndarray]
 
 
 def make_design(
-    moments: Moments, scale: str, powers: bool, intercept: bool, extremes: TermExtremes
+    moments: Moments, scale: str, powers: bool, intercept: bool, extremes: TermExtremes, linked: bool = False
 ) -> Design:
+    response = moments.mean[:, -1]
+    if linked:
+        terms = np.arange(moments.origin.shape[1]) < moments.basis.width
+        moments = moments._replace(origin=moments.origin * terms, offset=moments.offset * terms)
     basis, scaler = moments.basis, SCALERS[scale]
     fitted = moments if intercept else moments.about_zero()
     mean, covariance, factor = moments.mean[:, :-1], moments.factor[..., :-1], fitted.factor.copy()
@@ -148,6 +154,7 @@ def make_design(
         noise / divisor,
         inert,
         y_spread,
+        response,
         to_powers,
         orthogonal,
     )

@@ -41,8 +41,10 @@ class Folding(NamedTuple):
     forward: bool = False
     """Each fold but the first is predicted from the earlier ones alone."""
     splitter: Splitter | None = None
-    rows: int = 0
-    """In all, which stretches depend on."""
+    rows: tuple[int, ...] = ()
+    """Of each class, or in all, which stretches depend on."""
+    by_class: bool = False
+    """y is 0 or 1, and each fold gets its share of both."""
 
 
 DEFAULT_FOLDS = 5
@@ -89,6 +91,7 @@ def dealt(batches: Iterable[Batch], folding: Folding, seen: int = 0) -> Iterator
     """
     count, seed = folding[:2]
     generator = np.random.default_rng([seed, seen] if seen else seed) if count else None
+    before = [seen, seen]
     for batch in batches:
         weightless = batch.weights is not None and not batch.weights.all()
         if not (count or weightless or batch.labels is not None):
@@ -102,15 +105,36 @@ def dealt(batches: Iterable[Batch], folding: Folding, seen: int = 0) -> Iterator
             if weightless and slab.weights is not None:
                 slab = select(slab, np.flatnonzero(slab.weights))
             rows = min(length, len(batch.y) - start) if whole else len(slab.y)
-            if count and folding.in_order:
-                labels.append((seen + np.arange(rows)) * count // folding.rows)
-            elif count and generator:
-                labels.append((seen + generator.permutation(rows)) % count)
-            seen += rows
+            if generator:
+                classes = np.asarray(slab.y)[start * whole :][:rows] == 1 if folding.by_class else None
+                labels.append(_labels(folding, rows, classes, before, generator))
             if rows and not whole:
                 yield slab._replace(labels=labels.pop()) if count else slab
         if whole:
             yield batch._replace(labels=np.concatenate(labels)) if count else batch
+
+
+def _labels(
+    folding: Folding, rows: int, classes: np.ndarray | None, before: list[int], generator: np.random.Generator
+) -> np.ndarray:
+    """For the next rows. `before` counts the rows of each class so far, and is brought up to date."""
+    labels, count = np.empty(rows, np.int64), folding.count or 1
+    kinds: list[slice | np.ndarray] = [slice(None)] if classes is None else [~classes, classes]
+    for kind, mine in enumerate(kinds):
+        size = len(labels[mine])
+        if folding.in_order:
+            labels[mine] = (before[kind] + np.arange(size)) * count // max(1, folding.rows[kind])
+        else:
+            # One class is dealt from each end, so that the folds' sizes stay even.
+            turn = before[kind] + generator.permutation(size)
+            labels[mine] = (~turn if kind else turn) % count
+        before[kind] += size
+    return labels
+
+
+def rows_by_class(batches: Iterable[Batch], by_class: bool) -> tuple[int, ...]:
+    counts = np.sum([(len(b.y), np.count_nonzero(b.y) * by_class) for b in dealt(batches, Folding())], axis=0)
+    return int(counts[0] - counts[1]), int(counts[1])
 
 
 def select(batch: Batch, rows: np.ndarray | slice) -> Batch:

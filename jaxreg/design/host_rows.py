@@ -16,13 +16,21 @@ _WORTH_THREADS = 600_000
 _FOLD = 32
 
 
-def in_blocks[Result](rows: int, width: int, task: Callable[[Iterator[slice]], Result]) -> list[Result]:
+def block_rows(width: int) -> int:
+    return max(512, _BLOCK_VALUES // width // _FOLD * _FOLD)
+
+
+def in_blocks[Result](
+    rows: int, width: int, task: Callable[[Iterator[slice]], Result], folded: bool = True
+) -> list[Result]:
     """Calls `task` on runs of consecutive blocks, in parallel when that pays."""
-    block = max(512, _BLOCK_VALUES // width // _FOLD * _FOLD)
+    block = block_rows(width)
 
     def run(span: range) -> Result:
         # The last few rows get a block of their own, so that all the others can be folded.
-        edges = sorted({*span, span.stop - (span.stop - span.start) % _FOLD * (rows > 1000), span.stop})
+        edges = sorted(
+            {*span, span.stop - (span.stop - span.start) % _FOLD * (folded and rows > 1000), span.stop}
+        )
         return task(itertools.starmap(slice, itertools.pairwise(edges)))
 
     if rows * width < _WORTH_THREADS:

@@ -24,7 +24,7 @@ class Rows(NamedTuple):
     """Filler rows repeat a real one, with a share of 0."""
 
     Z: Array
-    """The intercept's column, then the scaled terms."""
+    """The intercept's column, the scaled terms, and the offset if there is one."""
     y: Array
     shares: Array
 
@@ -43,7 +43,10 @@ def place_rows(
     `longest` is the most rows that any set has in any process.
     """
     shards = len(where.local.devices) if split else 1
-    room, columns = capacity(-(-longest // shards)), 1 + design.inert.shape[1]
+    room, columns = (
+        capacity(-(-longest // shards)),
+        1 + design.inert.shape[1] + (batches[0].offset is not None),
+    )
     length, totals = shards * room, design.moments.weight
     if isinstance(batches[0].X, np.ndarray):
         shapes = [(len(batches), length, *tail) for tail in ([columns], [], [])]
@@ -55,7 +58,7 @@ def place_rows(
         for index, batch in enumerate(batches):
             basis, powers, *rest = design.scaling(index)
             layout = (basis.form, powers, length, np.dtype(dtype))
-            sets.append(_filled_on_device(layout, batch[:3], basis[:2], rest, totals[index]))
+            sets.append(_filled_on_device(layout, (*batch[:3], batch.offset), basis[:2], rest, totals[index]))
         parts = [jnp.stack(part) for part in zip(*sets, strict=True)]
     rows = Rows._make(part.reshape(len(batches), 1, shards, room, *part.shape[2:]) for part in parts)
     return where.put(rows, axis=2 if split else None)
@@ -73,25 +76,28 @@ def _fill(
 ) -> None:
     def fill(blocks: Iterator[slice]) -> None:
         for rows in blocks:
-            Z[rows, 0], Z[rows, 1:] = scaling.intercept, scaling(batch.X[rows])
+            Z[rows, 0], Z[rows, 1 : 1 + len(scaling.shift)] = scaling.intercept, scaling(batch.X[rows])
 
     count = len(batch.y)
     in_blocks(count, Z.shape[1], fill)
     y[:count], shares[:count] = batch.y, (1 if batch.weights is None else batch.weights) / total
+    if batch.offset is not None:
+        Z[:count, -1] = batch.offset
     Z[count:], y[count:] = Z[0], y[0]
 
 
 @compiled(static=1)
 def _filled_on_device(
     layout: tuple[Form, bool, int, np.dtype],
-    rows: tuple[np.ndarray, np.ndarray, np.ndarray | None],
+    rows: tuple[np.ndarray, np.ndarray, np.ndarray | None, np.ndarray | None],
     ends: tuple[Array, Array],
     rest: list[Array],
     total: float,
 ) -> Rows:
-    (kind, powers, length, dtype), (X, y, weights) = layout, rows
+    (kind, powers, length, dtype), (X, y, weights, offset) = layout, rows
     scaling, real = Scaling._make((Basis._make((*ends, *kind)), powers, *rest)), jnp.arange(length) < len(y)
     index, Z = jnp.arange(length) * real, jnp.insert(scaling(X), 0, scaling.intercept, axis=1)
+    Z = Z if offset is None else jnp.column_stack([Z, offset])
     shares = real * (1 if weights is None else weights[index]) / total
     return Rows._make(part.astype(dtype) for part in (Z[index], y[index], shares))
 
@@ -99,7 +105,7 @@ def _filled_on_device(
 @compiled()
 def steepest_row(rows: Rows, free: np.ndarray) -> jax.Array:
     """For each variant, the largest of share·‖row‖² over the columns that it uses."""
-    return jnp.max(rows.Z**2 @ free.T * rows.shares[..., None], axis=(1, 2, 3))
+    return jnp.max(rows.Z[..., : free.shape[1]] ** 2 @ free.T * rows.shares[..., None], axis=(1, 2, 3))
 
 
 def epochs(

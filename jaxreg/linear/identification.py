@@ -98,7 +98,9 @@ def uncertainty_of(
     if freedom <= 1e-9:
         return None
     factor, sigma = np.ascontiguousarray(conditioning.inverse), float(np.sqrt(mse * weight / freedom))
-    return Uncertainty(factor, moments.offset[0, :width], sigma, weight, float(freedom), design.intercept)
+    return Uncertainty(
+        factor, moments.offset[0, :width], sigma, weight, float(freedom), design.intercept, noise=sigma
+    )
 
 
 def standard_errors(

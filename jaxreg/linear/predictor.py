@@ -12,11 +12,12 @@ from scipy.special import stdtrit
 from jaxreg.design.basis import Basis
 from jaxreg.design.host_rows import in_blocks
 from jaxreg.design.terms import NUMBER
+from jaxreg.linear.tails import f_tail
 from jaxreg.runtime.errors import InputError
 
 
 class Predictor(NamedTuple):
-    """y = level + (terms − origin)·slopes. The basis's range is that of the training rows."""
+    """The linear predictor, level + (terms − origin)·slopes. The basis's range is the training rows'."""
 
     basis: Basis
     origin: np.ndarray
@@ -76,8 +77,13 @@ class Predictor(NamedTuple):
         return ((self.basis.low > X) | (self.basis.high < X)).any(axis=1)
 
 
+CLASSICAL, SANDWICH, CLUSTERED = "classical", "sandwich", "clusters"
+COVARIANCES = (CLASSICAL, "hc3", "hac")
+"""Those that can be asked for."""
+
+
 class Uncertainty(NamedTuple):
-    """The slopes' covariance is sigma²/weight · factor·factorᵀ, with independent noise of one variance."""
+    """The slopes' covariance is sigma²/weight · factor·factorᵀ."""
 
     factor: np.ndarray
     offset: np.ndarray
@@ -85,12 +91,23 @@ class Uncertainty(NamedTuple):
     sigma: float
     weight: float
     freedom: float
+    """Infinity for the normal distribution."""
     intercept: bool
+    kind: str = CLASSICAL
+    at_mean: np.ndarray | None = None
+    """A row of the factor for the fit at the terms' mean. None if its error is independent, and sigma's."""
+    noise: float | None = None
+    """The standard deviation of a new observation, if it has just one."""
 
     def of_mean(self, terms: np.ndarray) -> np.ndarray:
-        """The standard error of the fitted value at each row of terms, measured from the origin."""
-        leverage = np.sum(((terms - self.offset) @ self.factor) ** 2, axis=-1) + self.intercept
-        return self.sigma * np.sqrt(leverage / self.weight)
+        """The standard error of the linear predictor at each row of terms, measured from the origin."""
+        rows = (terms - self.offset) @ self.factor
+        rows, alone = (rows, self.intercept) if self.at_mean is None else (rows + self.at_mean, 0)
+        return self.sigma * np.sqrt((np.sum(rows**2, axis=-1) + alone) / self.weight)
 
     def quantile(self, level: float) -> float:
         return float(stdtrit(self.freedom, 0.5 + level / 2))
+
+    def pvalue(self, ratio: np.ndarray) -> np.ndarray:
+        """Two-sided, for an estimate over its standard error."""
+        return f_tail(ratio**2, 1, self.freedom)

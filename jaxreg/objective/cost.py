@@ -12,7 +12,7 @@ from jaxreg.objective.losses import Loss, loss_for
 from jaxreg.objective.penalties import Penalty
 from jaxreg.objective.threshold import default_delta, huber_slope
 from jaxreg.runtime.checks import given
-from jaxreg.runtime.errors import InputError
+from jaxreg.runtime.errors import InputError, Keyword
 from jaxreg.runtime.placement import precision_for
 from jaxreg.runtime.programs import compiled
 
@@ -26,11 +26,12 @@ def objective(
     y: Array,
     shares: Array,
     loss: Loss,
-    delta: ArrayLike | None = None,
+    setting: ArrayLike | None = None,
     penalty: Penalty | None = None,
+    width: ArrayLike | None = None,
 ) -> Array:
     """J = Σ share·loss(X·w + b, y) + penalty(w), where a row's share is its weight over m."""
-    J = dot(shares, loss(dot(X, w) + b, y, delta))
+    J = dot(shares, loss(dot(X, w) + b, y, setting, width))
     return J if penalty is None else J + penalty.value(w)
 
 
@@ -41,7 +42,10 @@ def dot(left: Array, right: Array) -> Array:
 class CostOptions(TypedDict, total=False):
     loss: str | Loss | Callable[[Array, Array], Array]
     delta: ArrayLike | None
+    quantile: ArrayLike | None
     l2: ArrayLike
+    l1: ArrayLike
+    offset: Numbers | None
     weights: Numbers | None
 
 
@@ -51,11 +55,14 @@ class Regression(NamedTuple):
     X: Array
     y: Array
     weights: Array | None
-    delta: Array | None
+    offset: Array | None
+    setting: Array | None
+    """The loss's."""
     l2: Array | None
+    l1: Array | None
 
-    def checked(self, loss: Loss) -> tuple[Array, Array, Array, Array | None, Penalty | None]:
-        """X, y, weights, delta and the penalty. Under the caller's `jit`, only shapes can be checked."""
+    def checked(self, loss: Loss) -> "Checked":
+        """Under the caller's `jit`, only shapes can be checked."""
         X = self.X[:, None] if self.X.ndim == 1 else self.X
         if X.ndim != 2 or len(X) == 0:
             raise InputError(f"X must have the shape (rows, features), with at least one row; got {X.shape}")
@@ -63,22 +70,45 @@ class Regression(NamedTuple):
         weights = (
             jnp.ones_like(y) if self.weights is None else _vector("weights", self.weights, len(X), "rows")
         )
-        weights, delta = weights.astype(jnp.result_type(X, y)), self.delta
-        if delta is None and loss.robust:
+        weights, setting = weights.astype(jnp.result_type(X, y)), self.setting
+        offset = None if self.offset is None else _vector("offset", self.offset, len(X), "rows")
+        if offset is not None and loss.of_residual:
+            y, offset = y - offset, None
+        if setting is None and loss.setting:
             with jax.default_matmul_precision(precision_for(weights.dtype)):
-                delta = jnp.asarray(loss.pure_default or default_delta(X, y, weights, huber_slope))
-        return X, y, weights, delta, None if self.l2 is None else Penalty(self.l2)
+                setting = jnp.asarray(loss.pure_default or default_delta(X, y, weights, huber_slope))
+        unpenalised, l2 = (
+            self.l2 is None and self.l1 is None,
+            jnp.zeros((), X.dtype) if self.l2 is None else self.l2,
+        )
+        return Checked(X, y, weights, offset, setting, None if unpenalised else Penalty(l2, self.l1))
+
+
+class Checked(NamedTuple):
+    X: Array
+    y: Array
+    weights: Array
+    offset: Array | None
+    setting: Array | None
+    penalty: Penalty | None
 
 
 def parsed(X: Numbers, y: Numbers, options: CostOptions) -> tuple[Loss, Regression]:
     options = given(options, CostOptions)
-    optional = (options.get("weights"), options.get("delta"), options.get("l2"))
-    weights, delta, l2 = (None if value is None else _floats(value) for value in optional)
-    return loss_for(options.get("loss", "squared")), Regression(_floats(X), _floats(y), weights, delta, l2)
+    loss, level = loss_for(options.get("loss", "squared")), options.get("quantile")
+    if "quantile" in options and loss.setting != "quantile":
+        raise InputError(Keyword("quantile"), " needs ", Keyword("loss", "quantile"))
+    if isinstance(level, int | float) and not 0 < level < 1:
+        raise InputError(Keyword("quantile"), f" must lie between 0 and 1; got {level:g}")
+    setting = level if loss.setting == "quantile" else options.get("delta")
+    optional = (options.get("weights"), options.get("offset"), setting, options.get("l2"), options.get("l1"))
+    return loss, Regression(
+        _floats(X), _floats(y), *(None if part is None else _floats(part) for part in optional)
+    )
 
 
 def cost(w: Numbers, b: ArrayLike, X: Numbers, y: Numbers, **options: Unpack[CostOptions]) -> Array:
-    """J = (1/m) Σ loss(X·w + b, y) + (l2/2)·‖w‖², in the caller's precision.
+    """J = (1/m) Σ loss(X·w + b, y) + (l2/2)·‖w‖² + l1·‖w‖₁, in the caller's precision.
 
     Works under the caller's `jit`, `vmap` and `grad`, so it checks shapes but not values.
 
@@ -99,14 +129,12 @@ def gradient(
 
 
 def _cost(loss: Loss, w: Array, b: Array, data: Regression) -> Array:
-    X, y, weights, delta, penalty = data.checked(loss)
+    X, y, weights, offset, setting, penalty = data.checked(loss)
     if b.size != 1:
         raise InputError(f"b must be one number; got the shape {b.shape}")
-    w, delta = (
-        _vector("w", w, X.shape[1], "columns"),
-        jax.lax.stop_gradient(delta) if data.delta is None else delta,
-    )
-    return objective(w, b.reshape(()), X, y, weights / weights.sum(), loss, delta, penalty)
+    w, b = _vector("w", w, X.shape[1], "columns"), b.reshape(()) + (0 if offset is None else offset)
+    setting = jax.lax.stop_gradient(setting) if data.setting is None else setting
+    return objective(w, b, X, y, weights / weights.sum(), loss, setting, penalty)
 
 
 _gradient = jax.grad(_cost, argnums=(1, 2))

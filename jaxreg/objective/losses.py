@@ -193,7 +193,7 @@ def loss_for(choice: object) -> Loss:
     if isinstance(choice, Loss):
         if choice.name in LOSSES and not choice.built_in:
             return replace(choice, name=f"custom {choice.name}")  # a saved model finds its loss by name
-        return choice
+        return replace(choice, mean=None) if choice.mean and choice.mean_name == means.IDENTITY else choice
     if callable(choice):
         return Loss(choice)
     if not isinstance(choice, str) or choice not in LOSSES:

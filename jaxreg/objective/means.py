@@ -53,3 +53,14 @@ def name_of_mean(function: Callable[[np.ndarray], np.ndarray] | None) -> str:
         values = np.asarray(function(probes), float)
     same = (name for name, mean in MEANS.items() if np.allclose(values, mean.of(probes), 1e-12, 0))
     return next(same, CUSTOM)
+
+
+def mean_of(name: str, own: Callable[[np.ndarray], np.ndarray] | None, linear: np.ndarray) -> np.ndarray:
+    """A known mean by its name, or else a user's own."""
+    if name in MEANS:
+        return MEANS[name].of(linear)
+    assert own is not None
+    if not isinstance(linear, np.ndarray):
+        return own(linear)
+    with precision():
+        return np.array(own(linear), float)

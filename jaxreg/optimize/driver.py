@@ -80,7 +80,9 @@ def drive(
         if solver.foreign:
             solver = keyed_solver(solver, jax.tree.map(lambda part: part[0, 0], start), alphas.astype(dtype))
         schedule = keyed_schedule(stepping.schedule, dtype(1))
-        method = Method(problem.cost, problem.slope, solver, schedule, stepping.record, centred)
+        method = Method(
+            problem.cost, problem.slope, solver, schedule, stepping.record, centred, kinks=problem.kinks
+        )
         plan = plan_for(problem, method, stepping, shape, horizon.steps, where)
         corners = list(itertools.product(range(0, groups, plan.tall), range(0, shape[1], plan.wide)))
         job = _Job(problem, stepping, plan, horizon, where)

@@ -57,7 +57,7 @@ def traced_minimum(
     return jnp.where(found & ~lower.any(), jnp.where(smooth, v - step, v), jnp.nan), smooth
 
 
-def differentiable(cost: Callable[[Array], Array], minimiser: Array, smooth: Array) -> Array:
+def differentiable(cost: Callable[[Array], Array], minimiser: arrays.Array, smooth: arrays.Array) -> Array:
     """The same minimiser, with derivatives in whatever `cost` closes over. They are NaN unless `smooth`."""
 
     def tangent(product: Callable[[Array], Array], change: Array) -> Array:

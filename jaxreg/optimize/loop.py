@@ -12,10 +12,10 @@ from jax.flatten_util import ravel_pytree
 
 from jaxreg.optimize.composed import compose
 from jaxreg.optimize.problem import Cost
-from jaxreg.optimize.step import Method, State, begin, evaluated, step, update, watched
+from jaxreg.optimize.step import Method, State, begin, evaluated, settled, step, update, watched
 from jaxreg.runtime import arrays
 from jaxreg.runtime.arrays import Tree
-from jaxreg.runtime.programs import compiled
+from jaxreg.runtime.programs import WIDE_AND_SERIAL, compiled
 
 
 class Program(NamedTuple):
@@ -84,17 +84,13 @@ def _advance(
     return over(0, functools.partial(_advance_group, program, length, clock, batches))(tile, state)
 
 
-_WIDE_AND_SERIAL: dict[str, str | int] = {
-    "xla_cpu_prefer_vector_width": 512,
-    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
-}
 advance = compiled(static=2)(_advance)
-advance_alone = compiled(static=2, options=_WIDE_AND_SERIAL)(_advance)
+advance_alone = compiled(static=2, options=WIDE_AND_SERIAL)(_advance)
 """When each core has its own tile."""
 advance_composed = compiled(
     static=2,
     options={
-        **_WIDE_AND_SERIAL,
+        **WIDE_AND_SERIAL,
         "xla_cpu_multi_thread_eigen": False,
         "xla_cpu_experimental_ynn_fusion_type": "",
     },
@@ -123,7 +119,8 @@ def _advance_group(
             if epoch is None:
                 after = step(method, before, tile.args, alpha, index, total)
             else:
-                after = evaluated(method, before, tile.args)
+                after = settled(method, before, tile.args, alpha * each_epoch) if method.kinks else before
+                after = evaluated(method, after, tile.args)
             path = (after.params, before.gradient) if method.record else ()
             return watched(after, goal, index), (after.value + offset, *path)
 

@@ -17,6 +17,8 @@ type Cost = Callable[..., Array]
 """(params, *args) -> one number."""
 type Slope = Callable[..., tuple[Array, Tree]]
 """(params, *args) -> the cost and its gradient."""
+type KinksOf = Callable[[Tree], tuple[Array, Array]]
+"""(the last argument) -> how steeply the cost rises to the left and right of each parameter's zero."""
 type Progress = Callable[[float], None]
 
 
@@ -54,6 +56,8 @@ class Problem(NamedTuple):
     foreign: bool = False
     """The cost calls a user's code."""
     batches: Minibatches | None = None
+    kinks: KinksOf | None = None
+    """For parameters that are one vector. At a zero, the cost's own gradient must leave the kink out."""
 
 
 class Yardstick(NamedTuple):
@@ -87,6 +91,8 @@ class Stepping(NamedTuple):
     """The most entries of the history to keep."""
     placement: "Placement | None"
     progress: Progress
+    kinked: bool = False
+    """The minimum lies on kinks of the cost, where steps never come to rest."""
 
     @property
     def rate_count(self) -> int:

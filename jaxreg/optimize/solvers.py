@@ -86,7 +86,7 @@ def _lbfgs(alpha: float) -> "optax.GradientTransformation":
     )
 
 
-DIRECT, BFGS = Solver("direct"), Solver("bfgs")
+DIRECT, BFGS, NEWTON = Solver("direct"), Solver("bfgs"), Solver("newton")
 GD = Solver("gd", lambda alpha: optax.sgd(alpha), _descent_rate, rotates=True, limit=2, push=1)
 SGD = GD._replace(name="sgd")
 ADAM = Solver("adam", lambda alpha: optax.adam(alpha), _adam_rate)
@@ -112,7 +112,7 @@ _DESCENDING = (
         searches=True,
     ),
 )
-SOLVERS = {solver.name: solver for solver in (DIRECT, BFGS, *_DESCENDING)}
+SOLVERS = {solver.name: solver for solver in (DIRECT, BFGS, NEWTON, *_DESCENDING)}
 
 SCHEDULES: dict[str, Schedule | None] = {
     "constant": None,

@@ -55,7 +55,7 @@ def plan_for(
     tall = _evenly(groups, max(1, most // wide))
 
     # Only code that is known to compile that way is fused, which leaves out users' functions.
-    known = not (problem.foreign or solver.foreign) and method.schedule in SCHEDULES.values()
+    known = not (problem.foreign or solver.foreign or problem.kinks) and method.schedule in SCHEDULES.values()
     small = batch_size == 1 and size <= _FUSED_PARAMETERS and stepping.dtype is np.float64
     forgetful = not method.record and (batches is not None or (diagonal and not solver.searches))
     program = Program(

@@ -27,13 +27,13 @@ class Descent(NamedTuple):
     gradients: np.ndarray | None
 
 
-def tolerance(dtype: type[np.floating], stochastic: bool = False) -> float:
+def tolerance(dtype: type[np.floating], restless: bool = False) -> float:
     """A run has converged when its cost is within this, squared, of the yardstick's rise."""
-    return 1e-2 if stochastic else 1e-6 if dtype is np.float64 else 1e-3
+    return 1e-2 if restless else 1e-6 if dtype is np.float64 else 1e-3
 
 
 def goal_for(yardstick: Yardstick, stepping: Stepping) -> np.ndarray:
-    allowed = tolerance(stepping.dtype, bool(stepping.batch_size)) ** 2 * yardstick.rise
+    allowed = tolerance(stepping.dtype, bool(stepping.batch_size) or stepping.kinked) ** 2 * yardstick.rise
     return yardstick.lowest + allowed + 8 * np.finfo(stepping.dtype).eps * np.abs(yardstick.lowest)
 
 

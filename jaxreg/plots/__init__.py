@@ -7,6 +7,7 @@ from jaxreg.plots.figures import fit_figure, sweep_figure
 from jaxreg.plots.fits import coefficients, fit_curve, predicted_against_actual, predictions, residuals
 from jaxreg.plots.grids import cost_by_rate, rate_degree_map, validation_curve
 from jaxreg.plots.landscape import cost_contours, cost_parabola
+from jaxreg.plots.paths import lasso_path, quantile_curves
 
 __all__ = [
     "coefficients",
@@ -17,10 +18,12 @@ __all__ = [
     "fit_curve",
     "fit_figure",
     "image_format",
+    "lasso_path",
     "learning_curves",
     "panels",
     "predicted_against_actual",
     "predictions",
+    "quantile_curves",
     "rate_degree_map",
     "residuals",
     "save",

@@ -18,7 +18,13 @@ _MOST_NAMED, _MOST_LINES, _MOST_STEPS = 12, 60, 600
 _DIVERGED: Look = {"color": style.RED, "ls": "--"}
 _GIVE_STEPS = Message("give ", Keyword("alpha"), " or ", Keyword("steps"))
 _DASHES: list[LineStyleType] = ["-", ":", "-.", (0, (5, 1, 1, 1, 1, 1))]
-_SETTINGS = {"alpha": "learning rate α", "degree": "degree", "l2": "penalty l2"}
+_SETTINGS = {
+    "alpha": "learning rate α",
+    "degree": "degree",
+    "l2": "penalty l2",
+    "l1": "penalty l1",
+    "quantile": "quantile",
+}
 
 
 def learning_curves(
@@ -32,7 +38,7 @@ def learning_curves(
         raise InputError("these runs were solved outright, so they have no learning curves; ", _GIVE_STEPS)
     among, where = np.arange(len(runs)), ""
     if len(runs) > _MOST_NAMED and {"alpha", "solver"} & set(runs.varied()):
-        among, where = like_best(runs, ("degree", "l2"))
+        among, where = like_best(runs, runs.SETTINGS[1:])
     shown = _spread(among, _MOST_LINES)
     shown = shown if best is None else np.union1d(shown, [best])
     where += f" ({len(shown)} of {len(among):,} runs)" * (len(shown) < len(among))

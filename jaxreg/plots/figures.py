@@ -11,11 +11,12 @@ from jaxreg.plots.canvas import PANEL, panels
 from jaxreg.plots.curves import learning_curves
 from jaxreg.plots.fits import coefficients, fit_curve, predicted_against_actual, residuals
 from jaxreg.plots.grids import cost_by_rate, rate_degree_map, validation_curve
+from jaxreg.plots.paths import lasso_path, quantile_curves
 from jaxreg.plots.points import numeric_inputs
 from jaxreg.plots.runs import best_run, has_curves
 from jaxreg.results.comparison import Comparison
 from jaxreg.results.model import Model
-from jaxreg.results.sweep import Sweep
+from jaxreg.results.sweep import RANKED, Sweep
 from jaxreg.sampling import Sample
 
 type Picture = Callable[..., Axes]
@@ -35,8 +36,12 @@ def sweep_figure(runs: Comparison, sample: Callable[[], Sample] | None = None) -
         pictures.append(partial(cost_by_rate, runs))
     if not isinstance(runs, Sweep):
         return _drawn(pictures)
-    compared = [name for name in ("degree", "l2") if name in settings and len(runs.winners)]
+    compared = [name for name in RANKED if name in settings and len(runs.winners)]
+    if "l1" in compared:
+        pictures.append(partial(lasso_path, runs))
     pictures += [partial(validation_curve, runs, against=name) for name in compared]
+    if "quantile" in settings and len(runs.winners):
+        pictures.append(partial(quantile_curves, runs))
     if sample and best is not None and (compared or not pictures):
         pictures.append(partial(over_data(runs.best), runs.best, sample()))
     return _drawn(pictures or [partial(validation_curve, runs)])
@@ -56,7 +61,11 @@ def fit_figure(model: Model, sample: Callable[[], Sample]) -> Figure:
 def over_data(model: Model) -> Picture:
     """A sample holds features only, so a curve needs the model's one input to be among them."""
     inputs = model.encoding.inputs
-    curved = len(inputs) == len(numeric_inputs(model)) == 1 and inputs[0] in model.encoding.names
+    curved = (
+        len(inputs) == len(numeric_inputs(model)) == 1
+        and inputs[0] in model.encoding.names
+        and not model.encoding.offset
+    )
     return fit_curve if curved else predicted_against_actual
 
 

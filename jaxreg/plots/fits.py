@@ -6,10 +6,13 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from jaxreg.data.columns import Column
+from jaxreg.objective.means import IDENTITY
 from jaxreg.plots import style
 from jaxreg.plots.points import Rows, numeric_inputs, observed, position, require_model
-from jaxreg.results.model import Model, baseline_text
+from jaxreg.results.model import Model
+from jaxreg.results.model_text import baseline_text, linear_units
 from jaxreg.runtime.errors import InputError, listing
+from jaxreg.runtime.text import short
 
 MOST_TERMS = 40
 _LABEL_WIDTH = 36
@@ -24,15 +27,16 @@ def fit_curve(model: Model, X: Rows, y: Column | None = None, ax: Axes | None = 
         )
     (actual, _, x), caption = observed(model, X, y, inputs[0])
     title = f"Fit of degree {model.degree}" if model.degree > 1 else "Fit"
-    ax = style.styled(ax, title + caption, style.named(inputs[0]), style.named(model.target))
+    ax = style.styled(ax, title + caption, style.named(inputs[0]), style.named(model.outcome))
     style.dots(ax, x, actual, label="data")
     grid = model.encoding.encode_array((across := np.linspace(x.min(), x.max(), 400))[:, None])
     with np.errstate(all="ignore"):  # a derived column may be undefined between the rows
-        curve = model.predictor(grid)
-        ax.plot(across, curve, color=style.RED, lw=2, label="fit")
+        linear = model.linear_at(grid)
+        label = "fit" if model.quantile is None else f"quantile {short(model.quantile)}"
+        ax.plot(across, model.mean_at(linear), color=style.RED, lw=2, label=label)
         if model.uncertainty is not None:
-            margin = model.margin(grid, 0.95, "prediction")
-            low, high, label = curve - margin, curve + margin, "95% prediction interval"
+            kind = "confidence" if model.uncertainty.noise is None else "prediction"
+            (low, high), label = model.bounds(grid, linear, 0.95, kind), f"95% {kind} interval"
             ax.fill_between(across, low, high, color=style.ORANGE, alpha=0.2, lw=0, label=label)
     if room := np.ptp(actual):  # a high degree can swing far away between the rows
         ax.set_ylim(*np.clip(ax.get_ylim(), actual.min() - room / 2, actual.max() + room / 2))
@@ -47,7 +51,7 @@ def predictions(
     names = numeric_inputs(model)
     name = names[position("feature", feature, names)]
     (actual, predicted, x), caption = observed(model, X, y, name)
-    ax = style.styled(ax, f"Predictions{caption}", style.named(name), style.named(model.target))
+    ax = style.styled(ax, f"Predictions{caption}", style.named(name), style.named(model.outcome))
     style.dots(ax, x, actual, label="actual")
     style.dots(ax, x, predicted, style.ORANGE, "predicted", marker="x")
     style.legend(ax)
@@ -57,9 +61,11 @@ def predictions(
 def predicted_against_actual(model: Model, X: Rows, y: Column | None = None, ax: Axes | None = None) -> Axes:
     """A perfect fit lies on the diagonal."""
     (actual, predicted), caption = observed(model, X, y)
-    target = style.named(model.target)
+    target = style.named(model.outcome)
     ax = style.styled(ax, f"Actual against predicted{caption}", f"predicted {target}", f"actual {target}")
     style.dots(ax, predicted, actual)
+    if model.mean != IDENTITY:  # classes and small counts show nothing one row at a time
+        _local_means(ax, predicted, actual, model.quantile)
     ends = [predicted.min(), predicted.max()]
     ax.plot(ends, ends, color=style.INK, lw=1, ls="--", label="perfect fit")
     style.legend(ax)
@@ -69,23 +75,38 @@ def predicted_against_actual(model: Model, X: Rows, y: Column | None = None, ax:
 def residuals(model: Model, X: Rows, y: Column | None = None, ax: Axes | None = None) -> Axes:
     """Errors against predictions. A bend asks for a higher degree, and a fan shows uneven noise."""
     (actual, predicted), caption = observed(model, X, y)
-    target = style.named(model.target)
+    target = style.named(model.outcome)
     ax = style.styled(ax, f"Residuals{caption}", f"predicted {target}", "actual − predicted")
     error = actual - predicted
     style.dots(ax, predicted, error)
     ax.axhline(0, color=style.INK, lw=1, ls="--", label="no error")
-    if len(error) >= 100:
-        groups = np.array_split(np.argsort(predicted), min(20, len(error) // 25))
-        means = np.array([(np.median(predicted[group]), error[group].mean()) for group in groups])
-        ax.plot(*means.T, "D", color=style.RED, mec="white", ms=6, label="local mean")
+    _local_means(ax, predicted, error, model.quantile)
     style.legend(ax)
     return ax
+
+
+def _local_means(ax: Axes, x: np.ndarray, y: np.ndarray, quantile: float | None) -> None:
+    if len(x) >= 100:
+        groups = np.array_split(np.argsort(x), min(20, len(x) // 25))
+        typical = [
+            y[group].mean() if quantile is None else np.quantile(y[group], quantile) for group in groups
+        ]
+        label = "local mean" if quantile is None else f"local quantile {short(quantile)}"
+        ax.plot(
+            [np.median(x[group]) for group in groups],
+            typical,
+            "D",
+            color=style.RED,
+            mec="white",
+            ms=6,
+            label=label,
+        )
 
 
 def coefficients(model: Model, ax: Axes | None = None) -> Axes:
     """The 40 largest scaled coefficients, with 95% intervals if they hold."""
     require_model(model)
-    effect, target = model.scaled_coef, style.named(model.target)
+    effect, target = model.scaled_coef, linear_units(model)
     shown = np.argsort(-np.abs(effect), kind="stable")[:MOST_TERMS]
     plain = model.degree == 1 or model.basis == "power"
     with_intervals = plain and model.stderr is not None

@@ -7,9 +7,9 @@ from matplotlib.colors import ListedColormap
 from jaxreg.plots import style
 from jaxreg.plots.runs import above, best_run, describe, like_best
 from jaxreg.results.comparison import Comparison
-from jaxreg.results.sweep import Sweep
+from jaxreg.results.sweep import RANKED, Sweep
 from jaxreg.runtime.errors import InputError, Keyword, unknown
-from jaxreg.runtime.text import not_above, short
+from jaxreg.runtime.text import not_above
 
 _RATE = "learning rate α"
 _MARKERS = {"converged": "o", "slow": "s", "oscillating": "D"}
@@ -17,7 +17,7 @@ _MARKERS = {"converged": "o", "slow": "s", "oscillating": "D"}
 
 def cost_by_rate(runs: Comparison, ax: Axes | None = None) -> Axes:
     """How far above the optimum each rate ends, and its verdict, with the stability limit if there is one."""
-    shown, where = like_best(runs, ("solver", "degree", "l2"))
+    shown, where = like_best(runs, runs.SETTINGS)
     rates, status = _rates(runs)[shown], runs.status[shown]
     if np.isnan(rates).any():
         raise InputError("these runs have no learning rates to compare; give ", Keyword("alpha"))
@@ -57,7 +57,7 @@ def cost_by_rate(runs: Comparison, ax: Axes | None = None) -> Axes:
 
 def rate_degree_map(runs: Sweep, ax: Axes | None = None) -> Axes:
     """The verdict of every rate at every degree, under the stability limit that the curvature predicts."""
-    shown, where = like_best(runs, ("solver", "l2"))
+    shown, where = like_best(runs, [name for name in runs.SETTINGS if name != "degree"])
     if runs.varied(shown) != ["degree", "alpha"]:
         raise InputError("the map needs a sweep over several rates and several degrees")
     rates, across = np.unique(_rates(runs)[shown], return_inverse=True)
@@ -96,47 +96,50 @@ def _edges(centres: np.ndarray) -> np.ndarray:
 
 
 def validation_curve(runs: Sweep, ax: Axes | None = None, *, against: str | None = None) -> Axes:
-    """Training and held-out error against `"degree"` or `"l2"`, each at the best of the other settings."""
+    """Training and held-out error against `"degree"`, `"l2"` or `"l1"`, at the best of the other settings."""
     best, settings = best_run(runs), runs.varied()
-    against = against or ("l2" if "l2" in settings and "degree" not in settings else "degree")
-    if against not in ("degree", "l2"):
-        raise unknown("setting", against, ("degree", "l2"))
-    values, winners = getattr(runs, against), runs.winners
+    against = against or next((name for name in RANKED if name in settings), "degree")
+    if against not in RANKED:
+        raise unknown("setting", against, RANKED)
+    values, winners = getattr(runs, against), runs.rivals
     if not len(winners):
         raise InputError("every run diverged, so there are no errors to draw")
-    ranked = winners[np.lexsort((runs.cv_mse[winners], values[winners]))]
+    ranked = winners[np.lexsort((runs.cv_loss[winners], values[winners]))]
     x, first = np.unique(values[ranked], return_index=True)
     shown = ranked[first]
-    training, held_out = np.sqrt(runs.train_mse[shown]), np.sqrt(runs.cv_mse[shown])
+    training, held_out = runs.shown_as(runs.train_loss[shown]), runs.shown_as(runs.cv_loss[shown])
 
-    others = [name for name in ("degree", "l2") if name in settings and name != against]
+    others = [name for name in RANKED if name in settings and name != against]
     title = f"Error against {against}" + "".join(f", each at its best {name}" for name in others)
-    ax = style.styled(ax, title, against, f"RMSE of {style.named(runs.target)}")
+    ax = style.styled(
+        ax,
+        title,
+        against,
+        f"{'RMSE' if runs.least_squares else style.named(runs.loss) + ' loss'} of {style.named(runs.target)}",
+    )
     # A wild extrapolation on one fold must not flatten the rest.
     finite = np.isfinite(held_out)
-    visible = finite & (held_out <= 5 * max(training.max(), np.min(held_out, where=finite, initial=np.inf)))
+    usual = max(training.max(), np.min(held_out, where=finite, initial=np.inf))
+    visible = finite & (held_out <= usual + 4 * abs(usual))
     errors = np.concatenate([training, held_out[visible]])
     dot = 5 if len(x) <= 40 else 0
     ax.plot(x, training, "s--", ms=dot, color=style.ORANGE, label="training")
     if visible.any():
-        mse = np.where(visible, runs.cv_mse[shown], np.nan)
-        lower, upper = (mse + np.outer([-1, 1], runs.cv_stderr[shown])).clip(min=0) ** 0.5
-        ax.plot(x, np.sqrt(mse), "o-", ms=dot, color=style.BLUE, label="held out, ± 1 standard error")
+        loss = np.where(visible, runs.cv_loss[shown], np.nan)
+        lower, upper = runs.shown_as(loss + np.outer([-1, 1], runs.cv_loss_stderr[shown]))
+        ax.plot(x, runs.shown_as(loss), "o-", ms=dot, color=style.BLUE, label="held out, ± 1 standard error")
         ax.vlines(x, lower, upper, color=style.BLUE, alpha=0.4)
-        errors = np.append(errors, np.fmin(upper, 1.5 * held_out)[visible])
+        errors = np.append(errors, np.fmin(upper, held_out + 0.5 * abs(held_out))[visible])
     # Nor must a training error near zero, from a model with a term for every row.
-    floor = held_out[visible].min() / 100 if visible.any() else 0
+    floor = held_out[visible].min() / 100 if visible.any() and errors.min() >= 0 else -np.inf
     style.show_range(ax, max(errors.min(), floor), errors.max())
     style.mark_off_scale(ax, x[~visible & ~np.isnan(held_out)], style.BLUE, "held out, off the scale")
-    if best is not None and np.isfinite(runs.cv_mse[best]):
+    if best is not None and np.isfinite(runs.cv_loss[best]):
         _mark_choices(ax, runs, values, [against, *others])
     if against == "degree":
         style.whole_ticks(ax.xaxis)
-    elif x[0] > 0:
-        style.logarithmic(ax, "x")
-    elif len(x) > 1:
-        ax.set_xscale("symlog", linthresh=10 ** (np.log10(x[1]) // 1))
-        ax.xaxis.set_major_formatter(lambda value, _: short(value))
+    else:
+        style.strengths(ax, x)
     style.legend(ax, columns=2)
     return ax
 
@@ -146,4 +149,4 @@ def _mark_choices(ax: Axes, runs: Sweep, values: np.ndarray, settings: list[str]
     choices = {runs.simplest_index: ("simplest as good", ring), runs.best_index: ("best", style.BEST)}
     for run, (name, look) in choices.items():
         label = f"{name}: {describe(runs, run, settings)}"
-        ax.plot(values[run], np.sqrt(runs.cv_mse[run]), label=label, **look)
+        ax.plot(values[run], runs.shown_as(runs.cv_loss[run]), label=label, **look)

@@ -14,15 +14,16 @@ from numpy.typing import ArrayLike
 from jaxreg.data.columns import Column, Data
 from jaxreg.objective.cost import cost
 from jaxreg.objective.losses import LOSSES
+from jaxreg.objective.means import IDENTITY
 from jaxreg.plots import style
 from jaxreg.plots.points import MOST_POINTS, position, require_model, targets, thinned, vector
 from jaxreg.plots.runs import early_steps
 from jaxreg.results.model import Model
+from jaxreg.results.model_text import INTERCEPT
 from jaxreg.runtime.errors import InputError
 from jaxreg.runtime.placement import precision
 from jaxreg.runtime.text import counted, short
 
-INTERCEPT = "(intercept)"
 _GRID, _MOST_STEPS = 81, 2000
 
 
@@ -43,13 +44,17 @@ class _Slice:
         actual = targets(model, X, y)
         weights = np.ones(len(actual)) if weights is None else vector("weights", weights)
         most = len(actual) if model.least_squares else MOST_POINTS
-        (Z, y, weights), self.caption = thinned(model.transform(X), actual, weights, most=most)
+        Z = model.transform(X)
+        own = model.predict_linear(X) - model.predict_linear(X, 0) if model.encoding.offset else 0 * Z[:, 0]
+        (Z, y, weights, offset), self.caption = thinned(Z, actual, weights, own, most=most)
+        self.offset: np.ndarray | None = None if model.least_squares else offset
+        y = y - offset if model.least_squares else y
         table = np.column_stack([Z, np.ones(len(y)), y])
         if model.least_squares:  # the triangular factor has the same squared cost as all the rows
             table = np.asarray(np.linalg.qr(table * (weights / weights.sum())[:, None] ** 0.5, mode="r"))
             table, weights = table * np.sqrt(len(table)), np.ones(len(table))
         self.design, self.y, self.weights = table[:, :-1], table[:, -1], weights
-        self.l2 = np.append(np.full(Z.shape[1], model.l2), 0)
+        self.l2, self.l1 = np.outer([model.l2, model.l1], np.append(np.ones(Z.shape[1]), 0))
 
     def path(self) -> np.ndarray:
         """The free parameters at each step, or at the end alone if no more was recorded."""
@@ -63,19 +68,24 @@ class _Slice:
 
     def _at(self, function: "Callable[..., jax.Array]", point: "jax.Array") -> "jax.Array":
         theta = jax.numpy.asarray(self.end).at[np.array(self.free)].set(point)
-        return function(theta, 0.0, self.design, self.y, l2=self.l2, weights=self.weights)
+        return function(theta, 0.0, self.design, self.y, l2=self.l2, weights=self.weights, offset=self.offset)
 
     def bottom(self) -> np.ndarray:
         """The bottom of the slice under squared loss, near enough to aim the view for other losses."""
+        if self.model.mean != IDENTITY:
+            return self.end[self.free]
         end, gradient = self.end[self.free], jax.grad(partial(self._at, cost))
         with precision():
             slope, curvature = jax.jit(lambda at: (gradient(at), jax.jacfwd(gradient)(at)))(end)
             return end - np.linalg.pinv(curvature) @ np.asarray(slope)
 
     def cost(self, points: np.ndarray) -> np.ndarray:
-        if self.model.loss not in LOSSES:
-            raise InputError("a model does not keep a custom loss, so its cost cannot be drawn")
-        at = partial(self._at, partial(cost, loss=self.model.loss, delta=self.model.delta))
+        model = self.model
+        if (loss := model.own_loss or LOSSES.get(model.loss)) is None:
+            raise InputError("a saved model does not keep a custom loss, so its cost cannot be drawn")
+        at = partial(
+            self._at, partial(cost, loss=loss, delta=model.delta, quantile=model.quantile, l1=self.l1)
+        )
         with precision():
             return np.asarray(jax.jit(lambda points: jax.lax.map(at, points, batch_size=_GRID))(points))
 
@@ -109,7 +119,7 @@ def cost_contours(
     levels = np.unique(cost.min() + np.ptp(cost) * np.linspace(0.04, 0.95, 14) ** 2)
     if len(levels) > 1:
         ax.contour(across, up, cost, levels, colors=style.SKY, linewidths=0.9, negative_linestyles="solid")
-    if model.least_squares:
+    if model.least_squares and not (model.l1 or model.positive):
         ax.plot(*bottom, label="lowest point", **style.BEST | {"ms": 20, "zorder": 2})
     _draw_path(ax, model, *path.T)
     ax.set_aspect("equal")

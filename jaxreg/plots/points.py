@@ -6,10 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxreg.data.columns import Column, Data, Encoding, as_table
-from jaxreg.data.columns.derived import parse_target
-from jaxreg.data.columns.encoding import Input
 from jaxreg.data.sources import as_numbers
 from jaxreg.results.model import Model
+from jaxreg.results.scoring import values_of
 from jaxreg.runtime.errors import InputError, unknown
 from jaxreg.sampling import Sample
 
@@ -56,11 +55,7 @@ def targets(model: Model, X: Rows, y: Column | None) -> np.ndarray:
     """y itself, or the column or expression that it names, which by default is the model's target."""
     if isinstance(X, Sample):
         return X.y
-    if y is not None and not isinstance(y, str):
-        return vector("y", y)
-    if as_table(X) is None:
-        raise InputError("y is missing; only a data frame or a table holds its own target")
-    return _column(model, X, y or model.target)
+    return values_of("y", X, model.target if y is None else y, model.encoding.na, model.classes)
 
 
 def require_model(model: Model, diverged_too: bool = False) -> None:
@@ -73,7 +68,7 @@ def require_model(model: Model, diverged_too: bool = False) -> None:
 def observed(model: Model, X: Rows, y: Column | None, feature: str | None = None) -> Points:
     """The targets, the model's predictions and, if one is named, an input column."""
     require_model(model)
-    prediction = model.predictor(X.X) if isinstance(X, Sample) else model.predict(X)
+    prediction = model.mean_at(model.linear_at(X.encoded)) if isinstance(X, Sample) else model.predict(X)
     inputs = [] if feature is None else [_column(model, X, feature)]
     return thinned(targets(model, X, y), prediction, *inputs, rows=X.rows if isinstance(X, Sample) else 0)
 
@@ -92,8 +87,4 @@ def _column(model: Model, X: Rows, name: str) -> np.ndarray:
         name in inputs and model.encoding == Encoding.for_array(len(inputs)) and name not in table.names
     ):
         return np.reshape(as_numbers("X", X), (-1, len(inputs)))[:, inputs.index(name)]
-    if expression := parse_target(name, table.names):
-        alone = Encoding(tuple(map(Input, expression.uses)), (name,), (expression,), model.encoding.na)
-    else:
-        alone = Encoding((Input(name),), (name,), (), model.encoding.na)
-    return np.concatenate([np.empty((0, 1)), *alone.encode(table)])[:, 0]
+    return values_of(name, X, name, model.encoding.na)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jaxreg.optimize.solvers import BFGS, DIRECT
+from jaxreg.optimize.solvers import BFGS, DIRECT, NEWTON
 from jaxreg.plots.style import named
 from jaxreg.results.comparison import Comparison
 from jaxreg.results.model import Model
@@ -20,7 +20,7 @@ def best_run(runs: Comparison) -> int | None:
 
 
 def has_curves(result: Comparison | Model) -> bool:
-    return not np.isin(result.solver, (DIRECT.name, BFGS.name)).all()
+    return not np.isin(result.solver, (DIRECT.name, BFGS.name, NEWTON.name)).all()
 
 
 def above(cost: np.ndarray, optimum: float) -> np.ndarray:

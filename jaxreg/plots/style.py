@@ -107,6 +107,15 @@ def logarithmic(ax: Axes, which: str) -> None:
     plain_ticks(getattr(ax, f"{which}axis"))
 
 
+def strengths(ax: Axes, x: np.ndarray) -> None:
+    """A logarithmic x axis for these rising penalties, of which the first may be 0."""
+    if x[0] > 0:
+        logarithmic(ax, "x")
+    elif len(x) > 1:
+        ax.set_xscale("symlog", linthresh=10 ** (np.log10(x[1]) // 1))
+        ax.xaxis.set_major_formatter(lambda value, _: short(value))
+
+
 def plain_ticks(axis: Axis) -> None:
     """On a log axis, numbers as jaxreg prints them, and in between the powers of ten if those are few."""
 

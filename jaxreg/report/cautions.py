@@ -4,10 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from jaxreg.linear.predictor import CLASSICAL
+from jaxreg.objective.means import IDENTITY
 from jaxreg.report.findings import amount, share
 from jaxreg.report.study import Study
 from jaxreg.runtime.errors import Spelling, printable, spelled
-from jaxreg.runtime.text import counted, short
+from jaxreg.runtime.text import counted, sentence, short
 
 _ENOUGH_ROWS = 60
 _FEW_VALUES = 12
@@ -19,22 +21,24 @@ def cautions(study: Study, spell: Spelling = str) -> list[str]:
     names = (study.model.target, *study.model.encoding.inputs)
     notes = [spelled(note, spell) for note in study.explained.notes]
     notes = [note if note.startswith(names) else note[0].upper() + note[1:] for note in notes]
-    found = [*notes, *_of_the_target(study), *_of_the_fit(study), *_of_the_errors(study)]
+    found = [*notes, *_of_the_target(study), *_of_the_fit(study, spell), *_of_the_errors(study)]
     return [f"{text}." for text in found]
 
 
-def _of_the_fit(study: Study) -> Iterator[str]:
+def _of_the_fit(study: Study, spell: Spelling) -> Iterator[str]:
     model, ranking = study.model, study.ranking
     if not all(study.checks.values()):
         yield "The gradient check did not pass; see the end of this page"
     if model.status != "converged":
-        yield f"The fit stopped short of the optimum ({model.status})"
+        yield f"The fit has not converged: {spelled(ranking.shortfall(ranking.simplest_index), spell)}"
+    if study.explained.covariance == CLASSICAL and study.explained.about_errors:
+        yield sentence(spelled(study.explained.about_errors, spell))[:-1]
     ranked = ranking.simplest
     if ranked.cv_mse is None:
         yield "This fit was not tried on held-out rows, so its error on new rows may be larger"
     elif ranked.cv_mse > max(1.25**2 * ranked.rmse**2, _ROUNDING * study.sample.y.var()) > 0:
         yield "Errors on held-out rows are much larger than on training rows, so R² flatters the fit"
-    if model.r2 < 0.5:
+    if model.r2 < 0.5 and model.quantile is None and model.deviance is None:
         yield "Most of the variation is unexplained, so single predictions are rough"
     if model.r2 > 0.995 and 1 < len(model.encoding.names) < model.rows / 2:
         yield f"The fit is nearly perfect: check that no feature gives {printable(model.target)} away"
@@ -52,7 +56,7 @@ def _of_the_fit(study: Study) -> Iterator[str]:
 def _of_the_target(study: Study) -> Iterator[str]:
     y, target = study.sample.y, printable(study.model.target)
     values, counts = np.unique(y, return_counts=True)
-    if len(y) < _ENOUGH_ROWS or len(values) == 1:
+    if len(y) < _ENOUGH_ROWS or len(values) == 1 or study.model.mean != IDENTITY:
         return
     if len(values) <= _FEW_VALUES:
         yield f"{target} takes only {len(values)} values, but the model treats it as continuous"
@@ -66,12 +70,16 @@ def _of_the_target(study: Study) -> Iterator[str]:
 
 
 def _of_the_errors(study: Study) -> Iterator[str]:
-    if len(study.sample.y) < _ENOUGH_ROWS or not study.model.r2 < 1 - _ROUNDING:
+    if (
+        len(study.sample.y) < _ENOUGH_ROWS
+        or not study.model.r2 < 1 - _ROUNDING
+        or study.model.mean != IDENTITY
+    ):
         return
-    predicted = study.model.predictor(study.sample.X)
+    predicted = study.model.linear_at(study.sample.encoded)
     error = np.abs(study.sample.y - predicted)
     low, _, high = (third.mean() for third in np.array_split(error[np.argsort(predicted)], 3))
-    if max(low, high) > 1.6 * min(low, high):
+    if max(low, high) > 1.6 * min(low, high) and study.model.covariance == CLASSICAL:
         yield (
             f"Errors are uneven: {amount(low)} on average for the lowest third of predictions, and "
             f"{amount(high)} for the highest. The intervals assume that they are alike"

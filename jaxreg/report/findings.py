@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxreg.objective.losses import LOSSES
+from jaxreg.objective.means import IDENTITY
 from jaxreg.plots.runs import best_run
 from jaxreg.report.study import Study
 from jaxreg.results.sweep import Sweep
@@ -47,6 +49,8 @@ def share(fraction: float) -> str:
 
 def _quality(study: Study) -> tuple[str, str]:
     model, target = study.model, printable(study.model.target)
+    if model.mean != IDENTITY or model.quantile is not None:
+        return _quality_by_loss(study)
     if math.isnan(model.r2):
         return f"{target} never varies, so there is nothing to explain.", ""
     answer = f"It explains {share(model.r2) if model.r2 > 0 else 'none'} of the variation in {target}."
@@ -59,34 +63,67 @@ def _quality(study: Study) -> tuple[str, str]:
     return answer, f"{reason}. Always guessing the mean would miss by {about}{amount(float(spread))}."
 
 
+def _quality_by_loss(study: Study) -> tuple[str, str]:
+    model, sample, outcome = study.model, study.sample, printable(study.model.outcome)
+    predicted = model.mean_at(model.linear_at(sample.encoded))
+    about = "about " * (sample.rows > len(sample.y))
+
+    def mean(values: np.ndarray) -> float:
+        return float(np.average(values, weights=sample.weights))
+
+    trained = amount(study.ranking.train_loss[study.ranking.simplest_index])
+    reason = f"The mean {printable(model.loss)} loss is {trained} on the rows it was fitted to"
+    reason += "." if model.cv_loss is None else f", and {amount(model.cv_loss)} on rows held out."
+    if model.quantile is not None:
+        aim = f"It predicts the quantile {short(model.quantile)} of {outcome}"
+        below = share(mean(sample.y <= predicted))
+        return (
+            f"{aim}: {about}{below} of the rows lie below it.",
+            reason,
+        )
+    if model.loss in LOSSES and LOSSES[model.loss].binary:
+        right, common = share(mean((predicted > 0.5) == sample.y)), share(0.5 + abs(mean(sample.y) - 0.5))
+        guess = f"Always guessing the commoner class would be right for {common}."
+        return f"It predicts {outcome} rightly for {about}{right} of the rows.", f"{guess} {reason}"
+    spread = mean((sample.y - mean(sample.y)) ** 2) ** 0.5
+    guess = f"Always guessing the mean would miss by {about}{amount(spread)}."
+    return f"It misses {outcome} by {amount(model.rmse)} in a typical row (RMSE).", f"{guess} {reason}"
+
+
+def _at(l2: float, l1: float) -> str:
+    strengths = [f"{name} = {short(value)}" for name, value in (("l2", l2), ("l1", l1)) if value]
+    return " and ".join(strengths)
+
+
 def _degree(study: Study) -> tuple[str, str]:
     ranking, model = study.ranking, study.model
     kind = "a linear model" if model.degree == 1 else f"with {len(model.coef):,} terms"
     answer = f"Degree {model.degree}, {kind}"
-    answer += f", at l2 = {short(model.l2)}." if model.l2 else "."
-    if len(ranking) == 1:
+    answer += f", at {_at(model.l2, model.l1)}." if model.l2 or model.l1 else "."
+    if len(ranking.rivals) == 1:
         return answer, f"No other was tried: {study.why_one_degree}."
 
     best, simplest, degrees = ranking.best_index, ranking.simplest_index, np.unique(ranking.degree)
     tried = f"degree{'s' * (len(degrees) > 1)} {listing(map(str, degrees), 4)}"
     if len(degrees) > 1 and (np.diff(degrees) == 1).all():
         tried = f"degrees {degrees[0]} {'and' if len(degrees) == 2 else 'to'} {degrees[-1]}"
-    penalties, errors = len(np.unique(ranking.l2)), ranking.cv_mse**0.5
+    penalties, errors = len(ranking.rivals) // len(degrees), ranking.shown_as(ranking.cv_loss)
+    measure = "RMSE" if model.least_squares else "mean loss"
     reason = f"Of {tried}{f' with {penalties} penalties' * (penalties > 1)}, "
     if best == simplest:
-        reason += f"it predicts held-out rows best (RMSE {amount(errors[best], 4)}"
+        reason += f"it predicts held-out rows best ({measure} {amount(errors[best], 4)}"
         if study.explained.degree != model.degree:
-            lowest = errors[ranking.degree == degrees[0]].min()
+            lowest = errors[ranking.rivals][ranking.degree[ranking.rivals] == degrees[0]].min()
             reason += f", against {amount(lowest, 4)} at degree {degrees[0]}"
         reason += ")."
     else:
-        penalty = f" at l2 = {short(ranking.l2[best])}" * (penalties > 1)
+        penalty = f" at {_at(ranking.l2[best], ranking.l1[best]) or 'no penalty'}" * (penalties > 1)
         reason += (
             f"degree {ranking.degree[best]}{penalty} predicts held-out rows best "
-            f"(RMSE {amount(errors[best], 4)}), but this simpler model "
+            f"({measure} {amount(errors[best], 4)}), but this simpler model "
             f"({amount(errors[simplest], 4)}) is within one standard error of it."
         )
-    return answer, reason + " They were ranked by least squares." * (not model.least_squares)
+    return answer, reason
 
 
 def _rate(study: Study, spell: Spelling) -> tuple[str, str]:

@@ -12,14 +12,15 @@ import numpy as np
 from jaxreg import plots
 from jaxreg.data.columns import Column, Data
 from jaxreg.plots.figures import Picture, over_data
-from jaxreg.plots.landscape import INTERCEPT
 from jaxreg.report.cautions import cautions
 from jaxreg.report.findings import amount, findings
 from jaxreg.report.study import CHECKED_COLUMNS, Study, examine
-from jaxreg.results.model import Model, Printed, baseline_text
+from jaxreg.results.model import Model, Printed
+from jaxreg.results.model_text import INTERCEPT, baseline_text, linear_units
+from jaxreg.results.sweep import RANKED
 from jaxreg.runtime.checks import given
-from jaxreg.runtime.errors import JaxregWarning, Spelling, listing, printable
-from jaxreg.runtime.text import counted, short
+from jaxreg.runtime.errors import JaxregWarning, Spelling, listing, printable, spelled
+from jaxreg.runtime.text import counted, sentence, short
 from jaxreg.selection.options import Options
 
 _WIDTH, _HEIGHT, _DPI = 5.2, 4.2, 150
@@ -50,7 +51,13 @@ def render(
         loader=jinja2.PackageLoader("jaxreg.report", "."), autoescape=True, undefined=jinja2.StrictUndefined,
         trim_blocks=True, lstrip_blocks=True,
     )  # fmt: skip
-    templates.filters |= {"short": short, "amount": amount, "counted": counted, "printable": printable}
+    templates.filters |= {
+        "short": short,
+        "amount": amount,
+        "counted": counted,
+        "printable": printable,
+        "sentence": sentence,
+    }
     printed = study.explained.printed(_DIGITS)
     return templates.get_template("page.html").render(
         title=printable(str(title), 200),
@@ -63,16 +70,19 @@ def render(
         printed=printed,
         baselines=baseline_text(study.explained.baselines),
         degrees=_degrees(study),
+        about_errors=spelled(study.explained.about_errors, spell),
+        units=linear_units(study.explained),
         checked_columns=CHECKED_COLUMNS,
     )
 
 
 def _pictures(study: Study) -> dict[str, list[Picture]]:
     model, sample, ranking = study.model, study.sample, study.ranking
-    compared = [name for name in ("degree", "l2") if len(np.unique(getattr(ranking, name))) > 1]
+    compared = [name for name in RANKED if name in ranking.varied()]
+    curves: list[Picture] = [partial(plots.validation_curve, ranking, against=name) for name in compared]
     return {
         "fit": [partial(picture, model, sample) for picture in (over_data(model), plots.residuals)],
-        "degree": [partial(plots.validation_curve, ranking, against=name) for name in compared],
+        "degree": [*curves, partial(plots.lasso_path, ranking)] if "l1" in compared else curves,
         "rate": [partial(picture, study.rates) for picture in (plots.learning_curves, plots.cost_by_rate)],
         "scaling": [_valley(study, descent) for descent in study.valleys],
         "coefficients": [partial(plots.coefficients, study.explained)],
@@ -108,9 +118,11 @@ def _coefficients(model: Model, printed: Printed) -> list[tuple[str, float, floa
     return [*((model.features[j], printed.coef[j], bounds[j, 0], bounds[j, 1]) for j in order), last]
 
 
-def _degrees(study: Study) -> list[tuple[int, float, float, float, bool]]:
-    """Degree, penalty, both errors and whether it was chosen; of a long sweep, the best on held-out rows."""
-    runs = study.ranking
-    shown = np.union1d(np.argsort(runs.cv_mse, kind="stable")[:_MOST_RANKED], [runs.simplest_index])
-    training, held_out = runs.train_mse**0.5, runs.cv_mse**0.5
-    return [(runs.degree[i], runs.l2[i], training[i], held_out[i], i == runs.simplest_index) for i in shown]
+def _degrees(study: Study) -> list[tuple[int, float, float, float, float, bool]]:
+    """Degree, penalties, both errors and whether it was chosen. Of a long sweep, only the best."""
+    runs, chosen = study.ranking, study.ranking.simplest_index
+    shown = np.union1d(
+        runs.rivals[np.argsort(runs.cv_loss[runs.rivals], kind="stable")[:_MOST_RANKED]], [chosen]
+    )
+    training, held_out = runs.shown_as(runs.train_loss), runs.shown_as(runs.cv_loss)
+    return [(runs.degree[i], runs.l2[i], runs.l1[i], training[i], held_out[i], i == chosen) for i in shown]

@@ -2,8 +2,9 @@
 
 import itertools
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,17 +24,39 @@ from jaxreg.linear.identification import (
 )
 from jaxreg.linear.predictor import Predictor
 from jaxreg.linear.refinement import AFFORDABLE_VALUES, could_gain, refine
+from jaxreg.linear.serial import Stretches
 from jaxreg.objective.losses import Loss
+from jaxreg.objective.penalties import Penalty
 from jaxreg.optimize.runs import CONVERGED, STATUSES, Runs
 from jaxreg.results.diagnosis import Diagnosis, examine
 from jaxreg.results.model import Model
+from jaxreg.results.statistics import (
+    Inferred,
+    Statistics,
+    doubts,
+    of_least_squares,
+    of_likelihood,
+    why_no_errors,
+)
 from jaxreg.results.summary import Summary
 from jaxreg.runtime.extended import extended
 
 
+class How(NamedTuple):
+    """The settings that all runs share."""
+
+    loss: Loss
+    scale: str
+    basis: str
+    start: np.ndarray | None
+    positive: bool
+    covariance: str
+    equal_precision: bool
+
+
 @dataclass
 class Fits:
-    """The runs of a regression on all rows, and what their models are built from. It holds no rows."""
+    """The runs of a regression on all rows, and what their models are built from."""
 
     runs: Runs
     models: int
@@ -44,12 +67,23 @@ class Fits:
     """By whether the degree is above 1."""
     conditioning: dict[bool, dict[int, Conditioning]]
     """Without a penalty, for each design and width, as far as it is known."""
-    loss: Loss
-    scale: str
-    basis: str
-    start: np.ndarray | None
+    how: How
+    stretches: Stretches | None
+    """The only rows that are kept."""
+    inferred: dict[int, Inferred] = field(default_factory=dict)
+    """By degree, where the classical errors of least squares will not do."""
 
-    def _by_design(self) -> Iterator[tuple[Design, np.ndarray | slice, int]]:
+    @cached_property
+    def unpenalised(self) -> np.ndarray:
+        return (self.runs.labels["l2"] == 0) & (self.runs.labels["l1"] == 0) & (not self.how.positive)
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def training_losses(self) -> np.ndarray:
+        l2, l1 = (self.runs.labels[name][:, None] for name in ("l2", "l1"))
+        return self.runs.cost - Penalty(l2, l1).value(self.runs.params[:, 1:])
+
+    def by_design(self) -> Iterator[tuple[Design, np.ndarray | slice, int]]:
         for curved, design in self.designs.items():
             which = slice(None) if len(self.designs) == 1 else (self.runs.labels["degree"] > 1) == curved
             yield design, which, design.inert.shape[1]
@@ -59,7 +93,7 @@ class Fits:
     def plain(self) -> np.ndarray:
         """Each run's intercept and coefficients, in the user's units and plain powers."""
         runs, plain = self.runs, np.zeros(self.runs.params.shape)
-        for design, which, width in self._by_design():
+        for design, which, width in self.by_design():
             basis = design.moments.basis
             if basis.degree == 1 or design.to_powers is not None:
                 coef = runs.params[which, 1 : 1 + width] / design.divisor[0]
@@ -74,12 +108,13 @@ class Fits:
     @cached_property
     @np.errstate(all="ignore")
     def training_errors(self) -> np.ndarray:
+        """Mean squared errors. With a link, they take a pass over the rows, which sets this."""
         errors, slopes, level = (
             np.zeros(len(self.runs.cost)),
             self.runs.labels["slopes"],
             self.runs.labels["level"],
         )
-        for design, which, width in self._by_design():
+        for design, which, width in self.by_design():
             errors[which] = squared_errors(
                 design.moments, design.moments, slopes[None, which, :width], level[None, which]
             )[0]
@@ -95,6 +130,12 @@ class Fits:
             float(self.runs.labels["l2"][run]),
         )
 
+    def whitening(self, run: int) -> tuple[Design, np.ndarray]:
+        """The best-conditioned design, and axes along which this run's least squares is a round bowl."""
+        design, basis, _ = self._setting_of(run)
+        best = design.orthogonal or design
+        return best, self._conditioning(design, basis.width).inverse * best.divisor[0, : basis.width, None]
+
     def _conditioning(self, design: Design, width: int) -> Conditioning:
         """In the slopes."""
         known = self.conditioning[design.moments.basis.degree > 1]
@@ -106,7 +147,7 @@ class Fits:
     def polish(self, rows: Callable[[], Batch]) -> None:
         """Gives small exact fits without a penalty the digits that rounding took."""
         runs = self.runs
-        for run in np.flatnonzero(runs.labels["l2"] == 0).tolist():
+        for run in np.flatnonzero(self.unpenalised).tolist():
             design, basis, _ = self._setting_of(run)
             width, peers = basis.width, len(set(runs.labels["degree"]) - {1}) if basis.degree > 1 else 1
             if self.summary.rows * design.inert.shape[1] * peers > AFFORDABLE_VALUES:
@@ -145,14 +186,32 @@ class Fits:
         moments, width = design.moments, basis.width
         slopes, terms = labels["slopes"][run, :width].copy(), slice(1, 1 + width)
         level = moments.offset[0, -1] + labels["level"][run] - moments.offset[0, :width] @ slopes
-        least_squares = self.loss.quadratic and l2 == 0
+        loss, plain = self.how.loss, bool(self.unpenalised[run])
+        least_squares = loss.quadratic and plain
         mse = 2 * float(runs.cost[run]) if least_squares else float(self.training_errors[run])
         variance = moments.factor[0, :, -1] @ moments.factor[0, :, -1]
 
-        conditioning = self._conditioning(design, width) if l2 == 0 else None
+        conditioning = self._conditioning(design, width) if plain else None
         uncertainty = stderr = intercept_stderr = None
-        if conditioning and least_squares and runs.status[run] == CONVERGED:
-            uncertainty = uncertainty_of(design, conditioning, mse, summary.observations)
+        converged, inferred = runs.status[run] == CONVERGED, self.inferred.get(basis.degree)
+        statistics = Statistics()
+        if conditioning and converged and least_squares:
+            uncertainty = classical = uncertainty_of(design, conditioning, mse, summary.observations)
+            if classical and inferred:
+                uncertainty = inferred.uncertainty and inferred.uncertainty._replace(noise=classical.noise)
+            if classical:
+                statistics = of_least_squares(
+                    classical, uncertainty, slopes, mse, variance, self.how.equal_precision
+                )
+        elif conditioning and converged and inferred:
+            uncertainty = inferred.uncertainty
+        if loss.saturated:
+            statistics = of_likelihood(
+                loss,
+                float(self.training_losses[run]),
+                summary.observations,
+                inferred if uncertainty else None,
+            )
         redundant = redundancy(design, basis, conditioning, of_intercept=uncertainty is not None)
         origin = moments.origin[0, :width].copy()
         constant, collinear = _named(redundant, summary.encoding.names, basis.form)
@@ -160,10 +219,25 @@ class Fits:
         if uncertainty:
             stderr, intercept_stderr = standard_errors(uncertainty, origin, basis, redundant)
         path, gradients = (None if part is None else part[run, :, : 1 + width].copy() for part in runs[-2:])
+        predictor = Predictor(basis, origin, slopes, float(moments.origin[0, -1] + level), blind)
+        if uncertainty:
+            about_errors = doubts(
+                uncertainty,
+                statistics,
+                predictor,
+                loss,
+                self.stretches,
+                design.y_size[0],
+                summary.observations,
+            )
+        else:
+            about_errors = why_no_errors(loss, plain, converged, inferred)
         return Model(
             target=summary.target,
             encoding=summary.encoding,
-            predictor=Predictor(basis, origin, slopes, float(moments.origin[0, -1] + level), blind),
+            predictor=predictor,
+            about_errors=about_errors,
+            **statistics._asdict(),
             uncertainty=uncertainty,
             coef=self.plain[run, terms].copy(),
             intercept=float(self.plain[run, 0]),
@@ -179,9 +253,15 @@ class Fits:
             rmse=float(np.sqrt(mse)),
             cv_mse=_optional(labels["cv_mse"][run]),
             solver=str(labels["solver"][run]).partition(" ")[0],
-            loss=self.loss.name,
-            scale=self.scale,
-            basis=self.basis,
+            cv_loss=_optional(labels["cv_loss"][run]),
+            loss=loss.name,
+            mean=loss.mean_name,
+            own_loss=None if loss.built_in else loss,
+            scale=self.how.scale,
+            basis=self.how.basis,
+            l1=float(labels["l1"][run]),
+            positive=self.how.positive,
+            quantile=_optional(labels["quantile"][run]),
             alpha=_optional(runs.alpha[run]),
             l2=l2,
             delta=_optional(labels["delta"][run]),
@@ -196,14 +276,22 @@ class Fits:
             gradients=gradients,
         )
 
+    def separating(self, run: int) -> list[str]:
+        """The terms along which this run's cost falls for ever."""
+        marks = self.runs.labels["separating"][run] if "separating" in self.runs.labels else ()
+        return list(itertools.compress(self.moments.basis.form.names(self.summary.encoding.names), marks))
+
     @np.errstate(all="ignore")
     def diagnosis(self, run: int) -> Diagnosis:
         design, basis, l2 = self._setting_of(run)
         names = basis.form.names(self.summary.encoding.names)
-        facts = examine(design, self.moments.at_degree(design.moments.basis.degree), names, l2, self.start)
-        if self.loss.quadratic:
+        facts = examine(
+            design, self.moments.at_degree(design.moments.basis.degree), names, l2, self.how.start
+        )
+        if self.how.loss.quadratic and not (self.how.positive or self.runs.labels["l1"][run]):
             return facts
-        advice = "only squared loss has an exact stability limit; for it, " + facts.advice
+        kinks = " without l1 or positive" * self.how.loss.quadratic
+        advice = f"only squared loss{kinks} has an exact stability limit; for it, {facts.advice}"
         cost = float(self.runs.cost[run] - self.runs.excess[run])
         return replace(
             facts, alpha_max=None, alpha_best=None, steps_needed=None, optimal_cost=cost, advice=advice

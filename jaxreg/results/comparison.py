@@ -58,7 +58,7 @@ class Comparison:
         diverged, converged = self.runs.status == DIVERGED, self.runs.status == CONVERGED
         converged &= ~self.runs.labels.get("local", ~converged)  # a higher valley is no reason to win
         merit = np.where(converged, self.runs.arrived, self.cost)
-        unsound = np.isinf(self.runs.labels.get("cv_mse", self.alpha))
+        unsound = np.isinf(self.runs.labels.get("cv_loss", self.alpha))
         order = np.lexsort(
             (
                 self.excess * ~converged,
@@ -121,7 +121,7 @@ class Comparison:
         if not np.isnan(self.converged_at[best]):
             sentence += f", which converges in {counted(int(self.converged_at[best]), self.unit[best])}"
         elif self.runs.status[best] != CONVERGED:
-            sentence += f", though it has not converged: {self._remedy(best)}"
+            sentence = Message(sentence, ", though it has not converged: ", self._remedy(best))
         return Message(
             sentence, *(Message("; ", part) for part in (*self._remarks(best), self._limit(best)) if part)
         )

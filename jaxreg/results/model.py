@@ -5,30 +5,40 @@ __lazy_modules__ = ["jax", "jaxreg.results.model_format"]
 import os
 import warnings
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import NamedTuple, cast
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 import jax
 import numpy as np
 
-from jaxreg.data.columns import Data, Encoding, as_table
+from jaxreg.data.columns import Column, Data, Encoding, as_table
+from jaxreg.data.columns.derived import needed_by
+from jaxreg.data.columns.outcomes import require_accepted
+from jaxreg.data.columns.table import rows_from
 from jaxreg.data.sources import as_numbers, checked_sizes
 from jaxreg.design.host_rows import in_blocks
 from jaxreg.linear.predictor import Predictor, Uncertainty
-from jaxreg.objective.losses import SQUARED
+from jaxreg.linear.tails import f_tail
+from jaxreg.objective.losses import LOSSES, SQUARED, Loss, loss_for
+from jaxreg.objective.means import CUSTOM, IDENTITY, mean_of
 from jaxreg.results.model_format import read, write
+from jaxreg.results.model_text import INTERCEPT, text_of
+from jaxreg.results.scoring import Score, score_of, values_of
 from jaxreg.runtime.arrays import float64_on_devices, is_traced
 from jaxreg.runtime.errors import (
     ConvergenceWarning,
     DataWarning,
     DivergenceError,
     InputError,
-    listing,
+    Keyword,
+    Spelling,
     printable,
     unknown,
 )
-from jaxreg.runtime.text import counted, short, table
+
+if TYPE_CHECKING:
+    import pandas
 
 INTERVALS = ("confidence", "prediction")
 
@@ -68,12 +78,26 @@ class Model:
     r2: float
     rmse: float
     cv_mse: float | None
+    cv_loss: float | None
+    adjusted_r2: float | None
+    f_statistic: float | None
+    aic: float | None
+    deviance: float | None
+    dispersion: float | None
+    rank: int | None
+    about_errors: str
     solver: str
     loss: str
+    mean: str
+    own_loss: Loss | None
+    """A user's, which is not saved."""
     scale: str
     basis: str
     alpha: float | None
     l2: float
+    l1: float
+    positive: bool
+    quantile: float | None
     delta: float | None
     rows: int
     dropped_rows: int
@@ -117,7 +141,7 @@ class Model:
             return Printed(self.coef, self.intercept, least_digits)
         size, spread = np.abs(wanted).max(), np.ptp(wanted)
         if (
-            self.rmse > 0 and self.r2 < 1
+            self.rmse > 0 and self.r2 < 1 and self.mean == IDENTITY
         ):  # where no row lay, a polynomial can swing far wider than the target
             spread = min(spread, 4 * self.rmse / np.sqrt(1 - self.r2))
         tolerance = max(_VISIBLE * (spread or size), 1e-14 * size)
@@ -149,22 +173,118 @@ class Model:
             X[:, groups == group] = level == np.arange(columns)
         return X
 
-    def predict(self, X: Data) -> np.ndarray:
-        """One prediction a row. A table's columns are matched by name, and a row that lacks one gets NaN.
+    @property
+    def outcome(self) -> str:
+        """The target, and if it came as words, the one whose probability is predicted."""
+        return f"{self.target}={self.classes[1]}" if self.classes else self.target
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.encoding.classes
+
+    @property
+    def covariance(self) -> str | None:
+        return self.uncertainty.kind if self.uncertainty else None
+
+    @cached_property
+    def pvalue(self) -> np.ndarray | None:
+        return None if self.stderr is None else self._pvalue(self.coef, self.stderr)
+
+    @property
+    def intercept_pvalue(self) -> float | None:
+        return (
+            None
+            if self.intercept_stderr is None
+            else float(self._pvalue(self.intercept, self.intercept_stderr))
+        )
+
+    @property
+    def f_pvalue(self) -> float | None:
+        if self.f_statistic is None or self.uncertainty is None or not self.rank:
+            return None
+        return float(f_tail(np.array(self.f_statistic), self.rank, self.uncertainty.freedom))
+
+    @np.errstate(all="ignore")
+    def _pvalue(self, value: np.ndarray | float, stderr: np.ndarray | float) -> np.ndarray:
+        assert self.uncertainty is not None
+        return self.uncertainty.pvalue(np.divide(value, stderr))
+
+    def to_frame(self, level: float = 0.95) -> "pandas.DataFrame":
+        """The coefficient table, indexed by term with the intercept first. NaN marks what does not apply."""
+        import pandas  # an optional dependency
+
+        coef, stderr = np.append(self.intercept, self.coef), np.full(1 + len(self.coef), np.nan)
+        pvalue = margin = stderr
+        if self.stderr is not None:
+            stderr = np.array([self.intercept_stderr, *self.stderr], float)
+            pvalue, margin = self._pvalue(coef, stderr), stderr * self._uncertainty(level).quantile(level)
+        columns = {
+            "coef": coef,
+            "stderr": stderr,
+            "pvalue": pvalue,
+            "lower": coef - margin,
+            "upper": coef + margin,
+        }
+        return pandas.DataFrame(columns, pandas.Index([INTERCEPT, *self.features], name="term"))
+
+    def predict(self, X: Data, offset: Column | None = None) -> np.ndarray:
+        """The mean for each row. A table's columns are matched by name, and a row that lacks one gets NaN.
 
         Under the caller's `jit`, `vmap` or `grad`, it takes an array and follows the caller's precision.
         """
-        if is_traced(X):
+        return self.mean_at(self.predict_linear(X, offset))
+
+    def predict_linear(self, X: Data, offset: Column | None = None) -> np.ndarray:
+        """The linear predictor, such as the log-odds. `offset` takes the place of the model's own column."""
+        if is_traced(X) or is_traced(offset):
             with jax.default_matmul_precision("highest"):
-                return self.predictor.traced(self._encoded_array(cast("np.ndarray", X)))  # it acts as one
-        return np.concatenate(parts) if len(parts := [y for _, y in self._predictions(X)]) != 1 else parts[0]
+                rows, own = self.encoding.split(self._encoded_array(cast("np.ndarray", jax.numpy.asarray(X))))
+                added = own if offset is None else jax.numpy.asarray(offset).reshape(-1)
+                return self.predictor.traced(rows) + (0 if added is None else added)
+        parts = [linear for _, linear in self._predictions(X, offset)]
+        return np.concatenate(parts) if len(parts) != 1 else parts[0]
+
+    def linear_at(self, encoded: np.ndarray) -> np.ndarray:
+        """The same for rows that are already encoded, with or without their offset as a last column."""
+        rows, offset = self.encoding.split(encoded)
+        return self.predictor(rows) if offset is None else self.predictor(rows) + np.asarray(offset)
+
+    @np.errstate(all="ignore")
+    def mean_at(self, linear: np.ndarray) -> np.ndarray:
+        return mean_of(self.mean, self.own_loss.mean if self.own_loss else None, linear)
+
+    def score(
+        self, X: Data, y: Column | None = None, *, weights: Column | None = None, offset: Column | None = None
+    ) -> Score:
+        """`rows`, `loss` and the figures that suit the loss. Incomplete rows are counted and left out."""
+        linear, na = self.predict_linear(X, offset), self.encoding.na
+        actual = values_of("y", X, self.target if y is None else y, na, self.classes)
+        shares = np.ones(len(linear)) if weights is None else values_of("weights", X, weights, na)
+        for name, values in (("y", actual), ("weights", shares)):
+            if len(values) != len(linear):
+                raise InputError(f"X has {len(linear):,} rows but {name} has {len(values):,}")
+            if as_table(X) is None:
+                checked_sizes(name, values)
+        if (shares < 0).any():
+            raise InputError(f"weights must not be negative; row {np.argmax(shares < 0)} is")
+        if loss := self.own_loss or LOSSES.get(self.loss):
+            require_accepted(loss, actual, printable(self.target), rows_from(0))
+        complete = ~np.isnan(linear + actual + shares)
+        if not (used := complete & (shares > 0)).any():
+            raise InputError("there is no complete row to score")
+        linear, shares = linear[used], shares[used] / shares[used].sum()
+        with np.errstate(all="ignore"):
+            figures = score_of(
+                loss, self.delta or self.quantile, linear, self.mean_at(linear), actual[used], shares
+            )
+        return {"rows": len(linear), "dropped_rows": int(np.count_nonzero(~complete)), **figures}
 
     def predict_interval(
-        self, X: Data, level: float = 0.95, kind: str = "prediction"
+        self, X: Data, level: float = 0.95, kind: str | None = None, offset: Column | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Lower and upper bounds for a new observation, or with `kind="confidence"` for the mean."""
-        bounds = [y + np.outer([-1, 1], self.margin(rows, level, kind)) for rows, y in self._predictions(X)]
-        low, high = np.concatenate(bounds, axis=1)
+        """Bounds for a new observation, or with `kind="confidence"` or a link, for the mean."""
+        parts = [self.bounds(rows, linear, level, kind) for rows, linear in self._predictions(X, offset)]
+        low, high = np.concatenate(parts, axis=1)
         return low, high
 
     def coef_interval(self, level: float = 0.95) -> np.ndarray:
@@ -175,40 +295,54 @@ class Model:
 
     def outside(self, X: Data) -> np.ndarray:
         """Which rows lie outside the training range in some column."""
-        return np.concatenate([self.predictor.outside(np.asarray(rows)) for rows in self._encoded(X)])
+        return np.concatenate([self.predictor.outside(rows) for rows in self._features(X)])
 
     def transform(self, X: Data) -> np.ndarray:
         """The scaled terms that `scaled_coef` multiplies."""
-        rows = np.concatenate([np.asarray(rows, float) for rows in self._encoded(X)])
+        rows = np.concatenate(self._features(X), dtype=float)
         return (self.predictor.basis.terms(rows, self.basis == "power") - self.shift) / self.divisor
 
-    def margin(self, encoded: np.ndarray, level: float, kind: str) -> np.ndarray:
-        """Half the width of the interval at rows that are already encoded."""
+    def _features(self, X: Data) -> list[np.ndarray]:
+        return [self.encoding.split(np.asarray(rows))[0] for rows in self._without_offset(X)._encoded(X)]
+
+    def bounds(self, encoded: np.ndarray, linear: np.ndarray, level: float, kind: str | None) -> np.ndarray:
+        """The interval's ends, as two rows, at rows that are already encoded and predicted."""
+        kind = kind or ("prediction" if self.mean == IDENTITY else "confidence")
         if kind not in INTERVALS:
             raise unknown("kind of interval", kind, INTERVALS)
-        uncertainty, predictor, encoded = self._uncertainty(level), self.predictor, np.asarray(encoded)
-        error = np.empty(len(encoded))
+        uncertainty, predictor = self._uncertainty(level), self.predictor
+        if (noise := uncertainty.noise if kind == "prediction" else 0) is None:
+            problem = f"{printable(self.loss)} loss gives no bounds for a new observation; for the mean, set "
+            raise InputError(problem, Keyword("kind", "confidence"))
+        encoded, error = self.encoding.split(np.asarray(encoded))[0], np.empty(len(encoded))
 
         def fill(blocks: Iterator[slice]) -> None:
             for rows in blocks:
                 error[rows] = uncertainty.of_mean(predictor.basis.terms(encoded[rows]) - predictor.origin)
 
         in_blocks(len(encoded), len(predictor.slopes), fill)
-        return uncertainty.quantile(level) * np.hypot(error, uncertainty.sigma * (kind == "prediction"))
+        margin = uncertainty.quantile(level) * np.hypot(error, noise)
+        return np.sort(self.mean_at(linear + np.outer([-1, 1], margin)), axis=0)
 
     def _uncertainty(self, level: float) -> Uncertainty:
         if not 0 < level < 1:
             raise InputError(f"the level of an interval lies between 0 and 1, such as 0.95; got {level}")
         if self.uncertainty is None:
-            raise InputError(
-                "this model has no intervals: they hold only for a converged least-squares fit "
-                "with no penalty and more rows than coefficients"
-            )
+            raise InputError("this model has no intervals, and ", self.about_errors or "no standard errors")
         return self.uncertainty
+
+    def _without_offset(self, X: Data) -> "Model":
+        """A table then need not have the offset's column."""
+        if self.encoding.offset is None or as_table(X) is None:
+            return self
+        needed = needed_by(self.encoding.features, self.encoding.derived)
+        columns = tuple(column for column in self.encoding.columns if column.name in needed)
+        return replace(self, encoding=replace(self.encoding, columns=columns, offset=None))
 
     def _encoded(self, X: Data) -> list[np.ndarray]:
         columns = len(self.encoding.inputs)
-        named, unnamed = as_table(X), self.encoding == Encoding.for_array(columns)
+        named, plain = as_table(X), replace(self.encoding, classes=()) if self.classes else self.encoding
+        unnamed = plain == Encoding.for_array(columns)
         if named is not None and (not unnamed or set(named.names) & set(self.encoding.inputs)):
             return list(self.encoding.encode(named)) or [np.empty((0, len(self.encoding.names)))]
         if named is not None and not all(name.isdecimal() for name in named.names):
@@ -221,68 +355,54 @@ class Model:
             X = X.reshape(-1, 1) if len(self.encoding.inputs) == 1 else X.reshape(1, -1)
         return self.encoding.encode_array(X)
 
-    def _predictions(self, X: Data) -> list[tuple[np.ndarray, np.ndarray]]:
+    def _predictions(self, X: Data, offset: Column | None) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Batches of encoded rows, and their linear predictors."""
         if self.status == "diverged":
             warnings.warn(
-                "this run diverged, so its predictions mean nothing", ConvergenceWarning, stacklevel=3
+                "this run diverged, so its predictions mean nothing", ConvergenceWarning, stacklevel=4
             )
         with np.errstate(all="ignore"), float64_on_devices(X):
-            parts = [(rows, self.predictor(rows)) for rows in self._encoded(X)]
+            encoded = self._encoded(X) if offset is None else self._features(X)
+            parts = [(rows, self.linear_at(rows)) for rows in encoded]
             if as_table(X) is None and not np.isfinite(parts[0][1].sum()):
-                checked_sizes("X", parts[0][0], self.encoding.names)  # good rows may get NaN too
-        return parts
+                # Good rows may get NaN too.
+                checked_sizes("X", parts[0][0], (*self.encoding.names, "the offset"))
+        if offset is None:
+            return parts
+        ends, added = (
+            np.cumsum([len(rows) for rows in encoded]),
+            values_of("offset", X, offset, self.encoding.na),
+        )
+        if len(added) not in (1, ends[-1]):
+            raise InputError(f"X has {ends[-1]:,} rows but offset has {len(added):,}")
+        pieces = np.split(np.broadcast_to(added, ends[-1]), ends[:-1])
+        return [(rows, linear + piece) for (rows, linear), piece in zip(parts, pieces, strict=True)]
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes versioned JSON, atomically. `jaxreg.load` gives back bit-identical predictions."""
         if self.status == "diverged":
             raise DivergenceError("this run diverged, so there is no model to save")
-        write(path, {field.name: getattr(self, field.name) for field in fields(self)})
+        write(
+            path,
+            {field.name: getattr(self, field.name) for field in fields(self) if field.name != "own_loss"},
+        )
 
     def __repr__(self) -> str:
         return self.to_text(most=40)
 
-    def to_text(self, most: int | None = None) -> str:
-        """The readable table, with at most `most` coefficients."""
-        how = [
-            self.solver,
-            f"degree {self.degree}" * (self.degree > 1),
-            f"{self.loss} loss" * (not self.least_squares),
-        ]
-        how += [
-            f"{name} {short(value)}" for name in ("alpha", "l2", "delta") if (value := getattr(self, name))
-        ]
-        printed = self.printed()
-        errors = None if printed.instead else self.stderr
-        stderr = [None] * len(self.coef) if errors is None else list(errors)
-        terms = [
-            ("(intercept)", printed.intercept, self.intercept_stderr),
-            *zip(self.features, printed.coef, stderr, strict=True),
-        ]
-        shown = terms[: None if most is None else 1 + most]
-        rows = [
-            ("term", "scaled coefficient" if printed.instead else "coefficient", "std. error"),
-            *((name, short(c, printed.digits), short(e)) for name, c, e in shown),
-        ]
-        quality = f"R² {short(self.r2, 6)}   RMSE {short(self.rmse, 6)}   cost {short(self.cost, 6)}"
-        data = f"{printable(self.target)} from {counted(self.rows, 'row')}"
-        lines = [
-            f"{data} ({', '.join(filter(None, how))}): {self.status}",
-            table([row[: 2 if errors is None else 3] for row in rows]),
-            *[f"... and {len(terms) - len(shown):,} more"] * (len(shown) < len(terms)),
-            *filter(None, [printed.instead, baseline_text(self.baselines, most)]),
-            quality
-            + (f"   cross-validated RMSE {short(self.cv_mse**0.5, 6)}" if self.cv_mse is not None else ""),
-        ]
-        return "\n".join(lines)
+    def to_text(self, most: int | None = None, spell: Spelling = str) -> str:
+        """The readable table, with at most `most` coefficients. `spell` writes the options that it names."""
+        return text_of(self, most, spell)
 
 
-def baseline_text(baselines: dict[str, str], most: int | None = None) -> str:
-    """Such as "baseline: smoker=no", or nothing if there is none."""
-    levels = [f"{name}={level}" for name, level in baselines.items()]
-    return f"baseline{'s' * (len(levels) > 1)}: {listing(levels, most or len(levels))}" if levels else ""
-
-
-def load(path: str | os.PathLike[str]) -> Model:
-    """Opens a file written by `Model.save`. Nothing in it is ever run."""
+def load(path: str | os.PathLike[str], loss: Loss | None = None) -> Model:
+    """Opens a file written by `Model.save`. It holds no code, so `loss` gives back one of your own."""
     build: Callable[..., Model] = Model
-    return build(**read(path))
+    model = build(**read(path), own_loss=None if loss is None else loss_for(loss))
+    if model.own_loss and (model.own_loss.name, model.own_loss.mean_name) != (model.loss, model.mean):
+        raise InputError(f"this model was fitted with {printable(model.loss)} loss and the mean {model.mean}")
+    if model.mean == CUSTOM and loss is None:
+        raise InputError(
+            "this model's mean is a function of your own, so open it with jaxreg.load(path, loss=...)"
+        )
+    return model

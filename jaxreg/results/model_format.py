@@ -10,7 +10,8 @@ import numpy as np
 from jaxreg.data.columns import Encoding
 from jaxreg.design.basis import Basis
 from jaxreg.design.terms import ALONE, Form
-from jaxreg.linear.predictor import Predictor, Uncertainty
+from jaxreg.linear.predictor import CLASSICAL, Predictor, Uncertainty
+from jaxreg.objective.means import CUSTOM, IDENTITY, MEANS
 from jaxreg.runtime import limits
 from jaxreg.runtime.errors import InputError, printable
 from jaxreg.runtime.files import replacing
@@ -19,9 +20,10 @@ from jaxreg.runtime.strict_json import Json, strict_fields
 FORMAT, VERSION = "jaxreg-model", 2
 
 _NUMBERS = ("intercept", "scaled_intercept", "cost", "r2", "rmse")
-_OPTIONAL_NUMBERS = ("intercept_stderr", "alpha", "delta", "cv_mse")
+_ADDED_NUMBERS = ("quantile", "cv_loss", "adjusted_r2", "f_statistic", "aic", "deviance", "dispersion")
+_OPTIONAL_NUMBERS = ("intercept_stderr", "alpha", "delta", "cv_mse", *_ADDED_NUMBERS)
 _PER_TERM = ("coef", "scaled_coef", "shift", "divisor")
-_TEXTS = ("target", "status", "solver", "loss", "scale", "basis")
+_TEXTS = ("target", "status", "solver", "loss", "scale", "basis", "mean", "about_errors")
 
 
 def _checksum(model: Json) -> str:
@@ -68,7 +70,23 @@ def _from_version_1(model: dict[str, Json]) -> dict[str, Json]:
     """Its polynomials hold every product of indicators, and it predicts for any combination of categories."""
     predictor = _typed(model, "predictor", dict)
     basis = {**_typed(predictor, "basis", dict), "groups": []}
-    return {**model, "predictor": {**predictor, "basis": basis, "blind": None}}
+    errors = None
+    if model["uncertainty"] is not None:
+        old = _typed(model, "uncertainty", dict)
+        errors = {**old, "kind": CLASSICAL, "at_mean": None, "noise": old["sigma"]}
+    added: dict[str, Json] = dict.fromkeys((*_ADDED_NUMBERS, "rank"))
+    added |= {
+        "l1": 0,
+        "positive": False,
+        "mean": IDENTITY,
+        "about_errors": "",
+    }
+    return {
+        **model,
+        **added,
+        "uncertainty": errors,
+        "predictor": {**predictor, "basis": basis, "blind": None},
+    }
 
 
 def _fields(model: dict[str, Json]) -> dict[str, object]:
@@ -79,19 +97,22 @@ def _fields(model: dict[str, Json]) -> dict[str, object]:
     uncertainty = _uncertainty(_typed(model, "uncertainty", dict), terms) if has_intervals else None
     undetermined = uncertainty and uncertainty.intercept and model["intercept_stderr"] is None
     history = _array(model, "history", -1)
+    _require(model["mean"] in (*MEANS, CUSTOM), "its mean is unknown")
     return {
         "encoding": encoding,
         "predictor": predictor,
         "uncertainty": uncertainty,
         "stderr": None if model["stderr"] is None else _array(model, "stderr", terms),
         "history": history,
+        "positive": _typed(model, "positive", bool),
+        "rank": None if model["rank"] is None else _typed(model, "rank", int),
         "history_steps": _counts(model, "history_steps", len(history)),
         **{
             name: None if model[name] is None else _array(model, name, len(history), 1 + terms)
             for name in ("path", "gradients")
         },
         **{name: _array(model, name, terms) for name in _PER_TERM},
-        **{name: float(_array(model, name)) for name in (*_NUMBERS, "l2")},
+        **{name: float(_array(model, name)) for name in (*_NUMBERS, "l2", "l1")},
         **{name: None if model[name] is None else float(_array(model, name)) for name in _OPTIONAL_NUMBERS},
         **({"intercept_stderr": np.nan} if undetermined else {}),
         **{name: _typed(model, name, str) for name in _TEXTS},
@@ -118,9 +139,22 @@ def _predictor(stored: dict[str, Json], columns: int) -> Predictor:
 def _uncertainty(stored: dict[str, Json], terms: int) -> Uncertainty:
     factor = _array(stored, "factor", terms, -1, finite=True)
     offset = _array(stored, "offset", terms, finite=True)
-    sigma, weight, freedom = (float(_array(stored, n, finite=True)) for n in ("sigma", "weight", "freedom"))
+    sigma, weight = (float(_array(stored, name, finite=True)) for name in ("sigma", "weight"))
+    freedom = np.inf if stored["freedom"] is None else float(_array(stored, "freedom", finite=True))
+    at_mean = None if stored["at_mean"] is None else _array(stored, "at_mean", factor.shape[1], finite=True)
+    noise = None if stored["noise"] is None else float(_array(stored, "noise", finite=True))
     _require(sigma >= 0 and weight > 0 and freedom > 0, "its uncertainty is out of range")
-    return Uncertainty(factor, offset, sigma, weight, freedom, _typed(stored, "intercept", bool))
+    return Uncertainty(
+        factor,
+        offset,
+        sigma,
+        weight,
+        freedom,
+        _typed(stored, "intercept", bool),
+        _typed(stored, "kind", str),
+        at_mean,
+        noise,
+    )
 
 
 def _require(condition: bool, problem: str) -> None:

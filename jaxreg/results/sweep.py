@@ -12,21 +12,33 @@ from jaxreg.results.coefficients import Fits
 from jaxreg.results.comparison import Comparison, column
 from jaxreg.results.diagnosis import Diagnosis
 from jaxreg.results.model import Model
+from jaxreg.results.statistics import separation
 from jaxreg.runtime.errors import DivergenceError, InputError, Keyword, Message
 from jaxreg.runtime.text import counted, not_above, short
 
+RANKED = ("degree", "l2", "l1")
+"""The settings that are chosen on held-out rows."""
+
 
 class Sweep(Comparison):
-    """Runs in the order of `itertools.product(solver, alpha, degree, l2)`. NaN marks what does not apply."""
+    """Runs in the order of `itertools.product(solver, alpha, degree, l2, l1, quantile)`."""
 
-    SETTINGS = ("solver", "degree", "l2")
+    SETTINGS: tuple[str, ...] = ("solver", "degree", "l2", "l1")
     COLUMNS = (
-        *("solver", "alpha", "degree", "l2", "status", "converged_at"),
-        *("cost", "excess", "cv_mse", "cv_stderr", "alpha_max"),
+        *("solver", "alpha", "degree", "l2", "l1", "quantile", "status", "converged_at"),
+        *("cost", "excess", "cv_loss", "cv_loss_stderr", "cv_mse", "cv_stderr", "alpha_max"),
     )
 
     degree = column(lambda runs: runs.labels["degree"], "The degree.")
     l2 = column(lambda runs: runs.labels["l2"], "The ridge strength.")
+    l1 = column(lambda runs: runs.labels["l1"], "The lasso strength.")
+    quantile = column(lambda runs: runs.labels["quantile"], "For quantile loss.")
+    cv_loss = column(
+        lambda runs: runs.labels["cv_loss"], "The mean loss of all held-out rows, by which runs are ranked."
+    )
+    cv_loss_stderr = column(
+        lambda runs: runs.labels["cv_loss_stderr"], "The standard error of the folds' losses."
+    )
     scaled_coef = column(lambda runs: runs.params[:, 1:], "As the optimizer saw them.")
     scaled_intercept = column(lambda runs: runs.params[:, 0], "As the optimizer saw it.")
     cv_mse = column(
@@ -37,7 +49,9 @@ class Sweep(Comparison):
     def __init__(self, fits: Fits, correlation: float | None = None) -> None:
         """`correlation` is that of neighbouring residuals, if it made the folds blocks."""
         super().__init__(fits.runs, fits.models)
-        self._why_blocks = ""
+        self.loss, self._why_blocks = fits.how.loss.name, ""
+        if fits.how.loss.setting == "quantile":
+            self.SETTINGS += ("quantile",)
         if correlation:
             alike = f"neighbouring rows' errors are alike (correlation {correlation:.2f})"
             self._why_blocks = f"validated on blocks of consecutive rows, because {alike}"
@@ -63,6 +77,14 @@ class Sweep(Comparison):
     def train_mse(self) -> np.ndarray:
         return self._fits.training_errors
 
+    @property
+    def train_loss(self) -> np.ndarray:
+        return self._fits.training_losses
+
+    @property
+    def least_squares(self) -> bool:
+        return self._fits.how.loss.quadratic
+
     @cached_property
     def features(self) -> list[str]:
         return self._fits.moments.basis.form.names(self.columns)
@@ -75,18 +97,29 @@ class Sweep(Comparison):
     def __iter__(self) -> Iterator[Model]:
         return (self[run] for run in range(len(self)))
 
+    @cached_property
+    def rivals(self) -> np.ndarray:
+        """The winners whose losses can be compared: of several quantiles, those of the most central."""
+        if "quantile" not in self.SETTINGS or not len(self.winners):
+            return self.winners
+        levels = self.quantile[self.winners]
+        return self.winners[levels == levels[abs(levels - 0.5).argmin()]]
+
     def _best_model(self) -> int:
-        errors = self.cv_mse[self.winners]
+        errors = self.cv_loss[self.rivals]
+        if len(errors) == 1:
+            return int(self.rivals[0])
         if np.isnan(errors).all():
             problem = "degrees and penalties are ranked on held-out rows, so the sweep or summary needs "
             raise InputError(problem, Keyword("folds"))
-        if np.isinf(errors).all():
+        if np.isinf(errors).all() and not np.isnan(self.alpha).all():
             rate = float(not_above(np.nanmin(self.runs.safe_alpha) / 2))
             raise DivergenceError("every run diverged on some fold; try ", Keyword("alpha", rate), alpha=rate)
         # Errors that differ only by rounding are a tie, and the simpler model takes it.
         design = next(iter(self._fits.designs.values()))
-        rounding = 1e-12 * errors.min() + (1e-14 * np.hypot(design.y_spread[0], design.y_mean[0])) ** 2
-        return self._simplest_within(errors.min() + rounding)
+        loss, lost = self._fits.how.loss, 1e-14 * np.hypot(design.y_spread[0], design.y_mean[0])
+        rounding = lost if loss.rounded else 0.5 * lost**2 * loss.of_residual
+        return self._simplest_within(errors.min() + 1e-12 * abs(errors.min()) + rounding)
 
     @cached_property
     def simplest_index(self) -> int:
@@ -94,13 +127,13 @@ class Sweep(Comparison):
         best = self.best_index
         return (
             best
-            if len(self.winners) == 1
-            else self._simplest_within(self.cv_mse[best] + self.cv_stderr[best])
+            if len(self.rivals) == 1
+            else self._simplest_within(self.cv_loss[best] + np.nan_to_num(self.cv_loss_stderr[best]))
         )
 
     def _simplest_within(self, error: float) -> int:
-        close = self.winners[self.cv_mse[self.winners] <= error]
-        return int(close[np.lexsort((-self.l2[close], self.degree[close]))[0]])
+        close = self.rivals[self.cv_loss[self.rivals] <= error]
+        return int(close[np.lexsort((-self.l2[close], -self.l1[close], self.degree[close]))[0]])
 
     @cached_property
     def best(self) -> Model:
@@ -115,35 +148,55 @@ class Sweep(Comparison):
         """Of plain descent on squared loss, at the best run's degree and penalty."""
         return self._fits.diagnosis((len(self.winners) and self.best_index_or_none) or 0)
 
-    def shortfall(self) -> Message:
-        """For a single run that has not converged."""
-        steps = counted(int(self.history_steps[-1]), self.unit[0])
-        message = f"stopped short of the optimum after {steps} ({self.status[0]}); {self._remedy(0)}"
-        if np.isnan(self.alpha[0]):
+    def shortfall(self, run: int) -> Message:
+        """For a run that has not converged."""
+        if separation := self._separation(run):
+            return Message(separation)
+        steps = counted(int(self.history_steps[-1]), self.unit[run])
+        message = f"stopped short of the optimum after {steps} ({self.status[run]}); {self._remedy(run)}"
+        if np.isnan(self.alpha[run]):
             return Message(message)
-        message += ", or scale the columns" * (self._fits.scale == "none")
+        message += ", or scale the columns" * (self._fits.how.scale == "none")
         unset = (Keyword("alpha"), ", ", Keyword("steps"), " and ", Keyword("solver"))
         return Message(message, ", or leave ", *unset, " unset to get the optimum")
 
     def _merit(self, run: int) -> str:
-        error = self.cv_mse[run]
-        return "" if np.isnan(error) else f" (cross-validated RMSE {short(np.sqrt(error), 4)})"
+        name, errors = self._held_out
+        return "" if np.isnan(errors[run]) else f" (cross-validated {name} {short(errors[run], 4)})"
+
+    @cached_property
+    def _held_out(self) -> tuple[str, np.ndarray]:
+        return "RMSE" if self.least_squares else "loss", self.shown_as(self.cv_loss)
+
+    def shown_as(self, loss: np.ndarray) -> np.ndarray:
+        """Mean losses as people read them: those of least squares as RMSE."""
+        return np.sqrt(2 * np.maximum(loss, 0)) if self.least_squares else loss
+
+    def _separation(self, run: int) -> str:
+        return separation(self._fits.how.loss, self.target, self._fits.separating(run))
+
+    def _remedy(self, run: int) -> str:
+        return self._separation(run) or super()._remedy(run)
 
     def _remarks(self, run: int) -> list[str]:
         simplest, remarks = self.simplest_index, []
         if simplest != run:
             remarks.append(f"{self._describe(simplest)} is simpler and within one standard error")
-        for name, least in (("degree", 1), ("l2", 0)):
+        for name, least in (("degree", 1), ("l2", 0), ("l1", 0)):
             values = self.runs.labels[name]
+            if name == "l1" and not self.scaled_coef[run].any():
+                continue  # a stronger one would change nothing
             if least < values[run] in (values.min(), values.max()) and values.min() < values.max():
                 edge, beyond = ("highest", "higher") if values[run] == values.max() else ("lowest", "lower")
                 remarks.append(
                     f"this {name} is at the edge of the grid, the {edge} tried, so try {beyond} ones too"
                 )
+        if len(self.rivals) < len(self.winners):
+            remarks.append("each quantile is a model of its own, and only the most central is ranked")
         return [*remarks, self._why_blocks]
 
     def _limit(self, run: int) -> str:
-        limit, unscaled = super()._limit(run), self._fits.scale == "none"
+        limit, unscaled = super()._limit(run), self._fits.how.scale == "none"
         if not limit:
             return "the columns are unscaled" if unscaled and self.runs.status[run] == DIVERGED else ""
         status = self.runs.status[self.alpha_max == self.alpha_max[run]]
@@ -157,5 +210,11 @@ class Sweep(Comparison):
         return (marks := super()._marks()) and {self.simplest_index: "simplest", **marks}
 
     def _scores(self, shown: list[int]) -> dict[str, list[str]]:
-        errors = [short(error, 6) for error in np.sqrt(self.cv_mse[shown])]
-        return {} if np.isnan(self.cv_mse).all() else {"cv RMSE": errors}
+        name, errors = self._held_out
+        counts = [str(count) for count in np.count_nonzero(self.scaled_coef[shown], axis=1)]
+        scores = {"terms": counts} if self.l1.any() else {}
+        return (
+            scores
+            if np.isnan(errors).all()
+            else scores | {f"cv {name}": [short(e, 6) for e in errors[shown]]}
+        )

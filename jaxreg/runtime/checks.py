@@ -38,7 +38,7 @@ def numbers(name: str, value: object, zero_allowed: bool = False) -> np.ndarray:
     except (TypeError, ValueError, OverflowError):
         values = None
     if values is None or values.ndim > 1:
-        also, got = " or 'auto'" * (name == "alpha"), printable(repr(value))
+        also, got = " or 'auto'" * (name in ("alpha", "l1", "l2")), printable(repr(value))
         raise InputError(Keyword(name), f" must be a number or a flat list of numbers{also}; got {got}")
     usable = (values >= 0 if zero_allowed else values > 0) & (values < np.inf)
     if not usable.all():

@@ -3,7 +3,7 @@
 import contextvars
 import functools
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 
 import jax
@@ -157,3 +157,12 @@ def default(work_a_step: float) -> Placement:
     if device.platform != "cpu" and work_a_step < _WORTH_AN_ACCELERATOR and "cpu" in (platforms or "cpu"):
         device = jax.local_devices(backend="cpu")[0]
     return Placement((device,))
+
+
+@contextmanager
+def on_host() -> Iterator[None]:
+    """jaxreg's settings, with the CPU as the default device: for small calls on rows in host memory."""
+    with precision():
+        wanted = default(0).devices[0]
+        with nullcontext() if wanted == default(np.inf).devices[0] else jax.default_device(wanted):
+            yield

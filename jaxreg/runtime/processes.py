@@ -17,3 +17,8 @@ def exchange(**arrays: ArrayLike) -> list[dict[str, np.ndarray]]:
     return [
         dict(np.load(io.BytesIO(row[:size].tobytes()))) for row, size in zip(everyone, sizes, strict=True)
     ]
+
+
+def added(part: np.ndarray) -> np.ndarray:
+    """The sum over every process, in the same order on each."""
+    return np.sum([each["part"] for each in exchange(part=part)], axis=0)

@@ -21,6 +21,11 @@ from jaxreg.runtime.stand_ins import with_own_arrays
 from jaxreg.runtime.threads import require_jax_threads
 
 _MOST_PROGRAMS = 64
+WIDE_AND_SERIAL: dict[str, str | int] = {
+    "xla_cpu_prefer_vector_width": 512,
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+}
+"""XLA's options for code of which each core runs its own call."""
 _CALLS_WITH_RULES = {"custom_jvp_call", "custom_vjp_call"}
 
 

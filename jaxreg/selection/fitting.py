@@ -27,24 +27,25 @@ def fit(X: Data | Summary, y: Column | None = None, **options: Unpack[Options]) 
     """Fits one model: exactly, unless `alpha`, `steps` or a `solver` asks for descent.
 
     X is an array, a data frame or a `Summary`; y is an array or the name of a column of X.
+    With `l1` or `l2` as "auto", it is the best of a grid on held-out rows.
     Raises `DivergenceError` if descent diverges, and warns if it stops short of the optimum.
 
     >>> fit([0, 1, 2, 3], [1, 3, 5, 7]).coef
     array([2.])
     """
     runs = _run(X, y, given(options, Options), sweeping=False)
-    model = runs[0]
+    model = runs[0] if len(runs) == 1 else runs.best
     if model.status == "diverged":
         raise runs.divergence()
     for note in model.notes[len(runs.notes) :]:
         warnings.warn(note, RankWarning, stacklevel=2)
     if model.status != "converged":
-        warnings.warn(runs.shortfall(), ConvergenceWarning, stacklevel=2)
+        warnings.warn(runs.shortfall(runs.best_index), ConvergenceWarning, stacklevel=2)
     return model
 
 
 def sweep(X: Data | Summary, y: Column | None = None, **options: Unpack[Options]) -> Sweep:
-    """Runs every combination of `alpha`, `degree`, `l2` and `solver` at once.
+    """Runs every combination of `solver`, `alpha`, `degree`, `l2`, `l1` and `quantile` at once.
 
     With nothing to vary, it tries rates on both sides of the stability limit.
 
@@ -84,7 +85,11 @@ def _run(X: Data | Summary, y: Column | None, options: Options, sweeping: bool) 
                 and training.whole_here
                 and (correlation := serial_correlation(training))
             ):
-                training.deal(settings.folding._replace(in_order=True, rows=training.summary.rows))
+                training.deal(
+                    settings.folding._replace(
+                        in_order=True, rows=() if settings.loss.binary else (training.summary.rows,)
+                    )
+                )
             fits = run_sweep(training)
         assert fits is not None
         if settings.solvers == [DIRECT] and training.whole_here:

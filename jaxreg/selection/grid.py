@@ -5,17 +5,55 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxreg.design.design import Design
+from jaxreg.objective.penalties import Penalty
 from jaxreg.optimize.runs import Runs
+
+
+class Variants(NamedTuple):
+    """What is tried at each degree, in arrays of one length. NaN is no quantile."""
+
+    l2: np.ndarray
+    l1: np.ndarray
+    quantile: np.ndarray
+
+    def take(self, index: slice | np.ndarray) -> "Variants":
+        return Variants(self.l2[index], self.l1[index], self.quantile[index])
 
 
 class Grid(NamedTuple):
     widths: list[int]
-    l2: np.ndarray
+    variants: Variants
     start: np.ndarray | None
+    positive: bool = False
+
+    @property
+    def l2(self) -> np.ndarray:
+        return self.variants.l2
 
     @property
     def size(self) -> int:
         return len(self.widths) * len(self.l2)
+
+    @property
+    def kinked(self) -> bool:
+        return self.positive or bool(self.variants.l1.any())
+
+    @property
+    def unpenalised(self) -> np.ndarray:
+        """For each variant: its fit is the same in any basis."""
+        return (self.l2 == 0) & (self.variants.l1 == 0) & (not self.positive)
+
+    def penalty(self, free: np.ndarray) -> Penalty | None:
+        """With the axes of `free`. The intercept is never penalised."""
+        which = free & (np.arange(free.shape[-1]) > 0)
+        l2, l1 = (np.resize(part, (self.size, 1)) * which for part in self.variants[:2])
+        if not self.kinked:
+            return Penalty(l2) if self.l2.any() else None
+        return Penalty(l2, l1, np.where(which, np.inf, 0) if self.positive else None)
+
+    def origin(self, free: np.ndarray) -> np.ndarray:
+        """Where descent starts."""
+        return free * (0.0 if self.start is None else self.start)
 
     def free(self, design: Design) -> np.ndarray:
         """Which entries of θ can move: (set, width × penalty, 1 + terms)."""

@@ -5,16 +5,21 @@ import warnings
 
 import numpy as np
 
+from jaxreg.design.coordinates import beside
 from jaxreg.design.scaled_rows import Rows, epochs, steepest_row
 from jaxreg.linear.curvature import few_rows, principal_axes
 from jaxreg.optimize.driver import horizon_for, sweep_problem
 from jaxreg.optimize.problem import Minibatches, Problem, Yardstick
-from jaxreg.optimize.runs import Runs
+from jaxreg.optimize.runs import CONVERGED, SLOW, Runs
 from jaxreg.optimize.solvers import Landscape, minibatch_rate
 from jaxreg.runtime.errors import InputError, JaxregWarning
+from jaxreg.runtime.limits import LARGEST
 from jaxreg.runtime.linalg import EPS
 from jaxreg.runtime.placement import precision
+from jaxreg.selection.by_newton import Search
 from jaxreg.selection.grid import of_minima, with_slopes
+from jaxreg.selection.minima import Solved, minima_of
+from jaxreg.selection.on_summary import solve_exactly
 from jaxreg.selection.row_cost import RowCost
 from jaxreg.selection.row_problem import RowProblem
 
@@ -25,21 +30,34 @@ def warn_of_a_link(sets: RowProblem) -> None:
     below, at, above = (sets.probe(y + side * sets.spread[..., None]).losses for side in (-1, 0, 1))
     if np.mean((below < at) | (above < at) | ~np.isfinite(at)) >= 0.5:
         message = (
-            "this loss does not make predictions of y itself, so cv_mse, and any ranking by it, means nothing"
+            "this loss does not predict y itself, so predict and cv_mse need jaxreg.Loss(loss, mean=...)"
         )
         warnings.warn(message, JaxregWarning, stacklevel=1)
 
 
+def pull_at_zero(sets: RowProblem) -> np.ndarray:
+    """The negated gradient in the first set's coefficients, where they are zero and the intercept is best."""
+    design, pulls = sets.design, []
+    training, width = sets.training_set(design, 0), design.inert.shape[1]
+    axes, start = training.own_axes(width), np.append(sets.centre[0], np.zeros(width))
+    for setting in sets.setting[0].tolist():
+        with beside(training.rows):
+            search = Search(training, axes, start)
+            bottom = search.minimum(0, LARGEST, False, setting if sets.loss.setting else None)
+        pulls.append(-bottom.gradient[1:] / np.where(axes > 0, axes, np.inf))
+    return np.concatenate(pulls)
+
+
 def minimise_on_rows(sets: RowProblem) -> Runs:
-    given, shape = sets.design, sets.delta.shape
+    given, shape, solved = sets.design, sets.setting.shape, minima_of(sets)
     coef, slopes = np.zeros((2, *shape, given.inert.shape[1]))
     level, cost, found = np.zeros(shape), np.zeros(shape), np.zeros(shape, bool)
-    for design, which, minima in sets.minima():
+    for design, which, minima, _ in solved:
         theta = minima.params[:, which]
         slopes[:, which], level[:, which] = design.slopes(theta[..., 1:]), design.level(theta)
         coef[:, which] = theta[..., 1:] if design is given else given.coef(slopes[:, which])
         cost[:, which], found[:, which] = minima.value[:, which], minima.found[:, which]
-    runs = of_minima(given, coef, slopes, level, cost, found).labelled(delta=sets.delta.ravel())
+    runs = _labelled(of_minima(given, coef, slopes, level, cost, found), sets, solved)
     if not sets.stepping.until_converged:
         return runs
     # Searches differ in length, so only a single fit keeps more than its last cost.
@@ -48,13 +66,15 @@ def minimise_on_rows(sets: RowProblem) -> Runs:
 
 
 def descend_on_rows(sets: RowProblem, seed: int) -> Runs:
-    design, grid, stepping, shape = sets.design, sets.grid, sets.stepping, sets.delta.shape
+    design, grid, stepping, shape = sets.design, sets.grid, sets.stepping, sets.setting.shape
+    solved = [] if sets.loss.quadratic else minima_of(sets)
     axes, zeros = principal_axes(design, grid.widths, grid.l2, None), np.zeros(shape)
     if sets.loss.quadratic:
-        lowest, rise = axes.lowest.reshape(shape), 0.5 * design.y_spread[:, None] ** 2 + zeros
+        lowest = solve_exactly(design, grid)[0].cost if grid.kinked else axes.lowest
+        lowest, rise = lowest.reshape(shape), 0.5 * design.y_spread[:, None] ** 2 + zeros
         bend, mean_bend, size = zeros + 1, zeros + 1, design.y_size[:, None]
     else:
-        lowest, rise, bend, mean_bend, size = _measures(sets)
+        lowest, rise, bend, mean_bend, size = _measures(sets, solved)
     flattest = bend
     if stepping.batch_size:
         # A bounded slope needs a larger rate to arrive at all, and the falling schedule makes that safe.
@@ -76,9 +96,23 @@ def descend_on_rows(sets: RowProblem, seed: int) -> Runs:
             safe = minibatch_rate(stepping.solver, landscape, steepest, batch_size, updates)
     yardstick = Yardstick(lowest, rise, zeros, landscape, safe)
     runs = sweep_problem(problem, yardstick, stepping._replace(placement=sets.where))
-    return with_slopes(design, grid, runs).labelled(
-        delta=sets.delta.ravel().repeat(len(runs.cost) // zeros.size)
+    return _labelled(with_slopes(design, grid, runs), sets, solved)
+
+
+def _labelled(runs: Runs, sets: RowProblem, solved: list[Solved]) -> Runs:
+    """A cost that falls for ever has no minimum to converge to, however flat it has become."""
+    rates = len(runs.cost) // sets.setting.size
+    if sets.loss.robust:
+        runs = runs.labelled(delta=sets.setting.ravel().repeat(rates))
+    if not sets.linked:
+        return runs
+    separating = (
+        np.any([part.separating for part in solved], axis=0)
+        .reshape(sets.setting.size, -1)
+        .repeat(rates, axis=0)
     )
+    status = np.where(separating.any(axis=1) & (runs.status == CONVERGED), SLOW, runs.status)
+    return runs._replace(status=status).labelled(separating=separating)
 
 
 def _in_batches(sets: RowProblem, problem: Problem, size: int, seed: int) -> Problem:
@@ -102,7 +136,7 @@ def _in_batches(sets: RowProblem, problem: Problem, size: int, seed: int) -> Pro
     return problem._replace(cost=cost, slope=None, args=(summary, problem.args[-1]))
 
 
-def _measures(sets: RowProblem) -> tuple[np.ndarray, ...]:
+def _measures(sets: RowProblem, solved: list[Solved]) -> tuple[np.ndarray, ...]:
     """What the verdicts and automatic rates of descent are based on.
 
     These are the lowest cost; its rise when every prediction shifts by y's spread; the loss's largest second
@@ -113,8 +147,8 @@ def _measures(sets: RowProblem) -> tuple[np.ndarray, ...]:
     if bound is None and sets.finite_cost(sets.design, sets.start).max() == np.inf:
         raise InputError("the loss or its gradient is NaN or infinite at the starting point")
     initial = sets.predictions(sets.design, sets.start)
-    lowest, optimal = np.zeros(sets.delta.shape), np.zeros_like(initial)
-    for design, which, minima in sets.minima():
+    lowest, optimal = np.zeros(sets.setting.shape), np.zeros_like(initial)
+    for design, which, minima, _ in solved:
         lowest[:, which], optimal[:, which] = (
             minima.value[:, which],
             sets.predictions(design, minima.params)[:, which],

@@ -8,16 +8,19 @@ from numpy.typing import ArrayLike
 
 from jaxreg.data.columns import Encoding
 from jaxreg.data.sources import SourceOptions
-from jaxreg.design.folds import DEFAULT_FOLDS, SCHEMES, Folding, Splitter, checked_term_count
+from jaxreg.design.batch import Batch
+from jaxreg.design.folds import DEFAULT_FOLDS, LEAVE_ONE_OUT, SCHEMES, Folding, Splitter, checked_term_count
 from jaxreg.design.scaling import SCALERS
 from jaxreg.design.terms import ALONE, NUMBER, Form
+from jaxreg.linear.predictor import CLASSICAL, CLUSTERED, COVARIANCES
 from jaxreg.objective.losses import Loss, loss_for
 from jaxreg.optimize.problem import Stepping
-from jaxreg.optimize.solvers import BFGS, DIRECT, GD, SGD, Solver
+from jaxreg.optimize.solvers import BFGS, DIRECT, GD, NEWTON, SGD, Solver
 from jaxreg.runtime import limits
 from jaxreg.runtime.arrays import is_many
 from jaxreg.runtime.checks import choice, flag, numbers, whole
 from jaxreg.runtime.errors import InputError, Keyword
+from jaxreg.selection.grid import Variants
 from jaxreg.selection.stepping import (
     Devices,
     SteppingOptions,
@@ -48,8 +51,12 @@ class Options(DataOptions, SteppingOptions, total=False):
     start: tuple[ArrayLike, float] | None
     scale: str
     basis: str
-    l2: ArrayLike
+    l2: ArrayLike | str
+    l1: ArrayLike | str
+    positive: bool
     delta: float | None
+    quantile: ArrayLike | None
+    covariance: str | None
     batch_size: int | None
     epochs: int | None
 
@@ -57,7 +64,11 @@ class Options(DataOptions, SteppingOptions, total=False):
 class Settings(NamedTuple):
     steppings: list[Stepping]
     degrees: list[int]
-    l2: np.ndarray
+    variants: Variants
+    automatic: tuple[str, ...]
+    """The penalties whose strengths are still fractions of a scale that the data will give."""
+    positive: bool
+    covariance: str
     start: np.ndarray | None
     scale: str
     basis: str
@@ -71,6 +82,14 @@ class Settings(NamedTuple):
         return [stepping.solver for stepping in self.steppings]
 
     @property
+    def models(self) -> int:
+        return len(self.degrees) * len(self.variants.l2)
+
+    @property
+    def kinked(self) -> bool:
+        return self.positive or bool(self.variants.l1.any())
+
+    @property
     def placement(self) -> "Placement | None":
         return self.steppings[0].placement
 
@@ -79,7 +98,13 @@ class Settings(NamedTuple):
         return any(map(self.visits_rows, self.steppings))
 
     def visits_rows(self, stepping: Stepping) -> bool:
-        return not self.loss.quadratic or stepping.batch_size is not None or stepping.solver is BFGS
+        return not self.loss.quadratic or stepping.batch_size is not None or stepping.solver in (BFGS, NEWTON)
+
+    def net(self, batch: Batch) -> Batch:
+        """For a loss of the residual, an offset is a change of y."""
+        if batch.offset is None or not self.loss.of_residual:
+            return batch
+        return batch._replace(y=batch.y - batch.offset, offset=None)
 
     def form(self, encoding: Encoding) -> Form:
         """At the highest degree."""
@@ -95,7 +120,7 @@ class Settings(NamedTuple):
         """Refuses what cannot be done with these columns, before the pass over the rows."""
         degree = max(self.degrees)
         terms = checked_term_count(len(encoding.names), self.form(encoding))
-        check_results(self.steppings, len(self.degrees) * len(self.l2), terms, "terms")
+        check_results(self.steppings, self.models, terms, "terms")
         if self.start is not None and min(self.degrees) < degree:
             raise InputError(Keyword("start"), " fits one degree only, and this sweep has several")
         if self.start is not None and len(self.start) != 1 + terms:
@@ -109,7 +134,18 @@ def settle(options: Mapping[str, object], sweeping: bool) -> Settings:
     count_runs(options, sweeping)
     degree = get("degree", 1)
     degrees = [whole("degree", d, 1, limits.MAX_DEGREE) for d in (degree if is_many(degree) else [degree])]
-    l2, loss = numbers("l2", get("l2", 0), zero_allowed=True), loss_for(get("loss", "squared"))
+    loss, positive = loss_for(get("loss", "squared")), flag("positive", get("positive", False))
+    automatic = tuple(
+        name for name in ("l2", "l1") if isinstance(value := get(name), str) and value == "auto"
+    )
+    variants, start = (
+        _variants(options, loss, automatic),
+        _start(options["start"]) if "start" in options else None,
+    )
+    if positive and start is not None and (start[1:] < 0).any():
+        raise InputError(
+            Keyword("start"), " has a negative coefficient, which ", Keyword("positive"), " forbids"
+        )
     if "delta" in options and not loss.robust:
         raise InputError(
             Keyword("delta"),
@@ -119,34 +155,81 @@ def settle(options: Mapping[str, object], sweeping: bool) -> Settings:
         )
     if is_many(get("delta")):
         raise InputError(Keyword("delta"), " must be one number")
-    models = len(degrees) * len(l2)
+    models = len(degrees) * len(variants.l2)
+    rivals = models // len(set(variants.quantile.tolist())) if loss.setting == "quantile" else models
     compares_rates = sweeping and models == 1
-    solvers = _solvers(options, loss, compares_rates)
+    solvers = _solvers(options, loss, compares_rates, positive or bool(variants.l1.any()))
     rates: Literal["auto", "grid"] = "grid" if compares_rates and solvers[0].factory else "auto"
+    folding = folding_for(get("folds", DEFAULT_FOLDS if rivals > 1 else 0))
+    if automatic and not sweeping and isinstance(get("folds"), int) and get("folds") == 0:
+        raise InputError(
+            Keyword(automatic[0], "auto"), " is chosen on held-out rows, so it needs ", Keyword("folds")
+        )
     return Settings(
-        steppings=steppings_for(options, solvers, rates, models, alone=not sweeping),
+        steppings=steppings_for(options, solvers, rates, models, not sweeping, loss.rounded is not None),
         degrees=degrees,
-        l2=l2,
-        start=_start(options["start"]) if "start" in options else None,
+        variants=variants,
+        automatic=automatic,
+        positive=positive,
+        covariance=_covariance(options),
+        start=start,
         scale=choice("scale", get("scale", "zscore"), SCALERS),
-        basis=choice("basis", get("basis", "orthogonal"), BASES),
+        # Orthogonal terms with positive coefficients can have negative ones in plain powers.
+        basis=choice("basis", get("basis", "power" if positive else "orthogonal"), BASES),
         loss=loss,
         delta=numbers("delta", get("delta")).item() if "delta" in options else None,
         intercept=flag("intercept", get("intercept", True)),
-        folding=folding_for(get("folds", DEFAULT_FOLDS if models > 1 else 0))._replace(
-            seed=whole("seed", get("seed", 0), 0, 2**63 - 1)
+        folding=folding._replace(
+            seed=whole("seed", get("seed", 0), 0, 2**63 - 1),
+            by_class=loss.binary and not folding.in_order and folding.count != LEAVE_ONE_OUT,
         ),
     )
 
 
-def _solvers(options: Mapping[str, object], loss: Loss, compares_rates: bool) -> list[Solver]:
+def _variants(options: Mapping[str, object], loss: Loss, automatic: tuple[str, ...]) -> Variants:
+    if "quantile" in options and loss.setting != "quantile":
+        raise InputError(Keyword("quantile"), " needs ", Keyword("loss", "quantile"))
+    levels = numbers("quantile", options.get("quantile", 0.5)) if loss.setting == "quantile" else [np.nan]
+    if np.max(levels) >= 1:
+        raise InputError(Keyword("quantile"), f" must lie between 0 and 1; got {np.max(levels):g}")
+    l2, l1 = (
+        fractions(name, loss, len(automatic))
+        if name in automatic
+        else numbers(name, options.get(name, 0), zero_allowed=True)
+        for name in ("l2", "l1")
+    )
+    if len(l1) * len(l2) * len(levels) == 1:
+        return Variants(l2, l1, np.asarray(levels))
+    return Variants._make(part.ravel() for part in np.meshgrid(l2, l1, levels, indexing="ij"))
+
+
+def fractions(name: str, loss: Loss, automatic: int) -> np.ndarray:
+    """An automatic grid, falling: for l1, from the least strength that makes every coefficient zero."""
+    if name == "l2":
+        return np.geomspace(100, 1e-6, 17 if automatic == 1 else 5)
+    return np.geomspace(1, 1e-3, 100 if loss.quadratic else 31)
+
+
+def _covariance(options: Mapping[str, object]) -> str:
+    kind = choice("covariance", options.get("covariance", CLASSICAL), COVARIANCES)
+    if "clusters" in options and kind != CLASSICAL:
+        raise InputError("give ", Keyword("covariance"), " or ", Keyword("clusters"), ", not both")
+    return CLUSTERED if "clusters" in options else kind
+
+
+def needs_newton(loss: Loss, kinked: bool) -> bool:
+    """BFGS cannot give exact zeros or a vertex, nor tell that a link's cost has no minimum."""
+    return kinked or loss.rounded is not None or loss.mean is not None
+
+
+def _solvers(options: Mapping[str, object], loss: Loss, compares_rates: bool, kinked: bool) -> list[Solver]:
     chosen = options.get("solver", "auto")
     stepping = [name for name in ("batch_size", "epochs", "alpha", "steps", "schedule") if name in options]
     stepping += ["record"] * bool(options.get("record"))
     if isinstance(chosen, str | list | tuple) and chosen in ("auto", ["auto"], ("auto",)):
         if stepping or compares_rates:
             return [SGD if {"batch_size", "epochs"} & options.keys() else GD]
-        return [DIRECT if loss.quadratic else BFGS]
+        return [DIRECT if loss.quadratic else NEWTON if needs_newton(loss, kinked) else BFGS]
     solvers = solvers_in(chosen)
     if solvers[0].factory is None and stepping:
         name = solvers[0].name

@@ -10,23 +10,27 @@ import numpy as np
 
 from jaxreg.design.design import Design
 from jaxreg.linear.direct import Conditioning, is_wide
+from jaxreg.linear.predictor import CLASSICAL
 from jaxreg.optimize.problem import DEFAULT_STEPS, Stepping, share
 from jaxreg.optimize.runs import DIVERGED, Runs, joined
-from jaxreg.optimize.solvers import BFGS, DIRECT
-from jaxreg.results.coefficients import Fits
+from jaxreg.optimize.solvers import DIRECT, NEWTON
+from jaxreg.results.coefficients import Fits, How
 from jaxreg.runtime.errors import InputError
 from jaxreg.runtime.placement import precision
 from jaxreg.runtime.threads import blas_for
+from jaxreg.selection.assessment import assess, common_delta
 from jaxreg.selection.grid import Grid
 from jaxreg.selection.on_rows import descend_on_rows, minimise_on_rows, warn_of_a_link
 from jaxreg.selection.on_summary import descend_on_summary, solve_exactly
 from jaxreg.selection.options import Settings
 from jaxreg.selection.row_problem import RowProblem
 from jaxreg.selection.stepping import labels_for
+from jaxreg.selection.strengths import with_strengths
 from jaxreg.selection.training import Training
 from jaxreg.selection.validation import HeldOutErrors, without_refits
 
 _CHUNK_VALUES = 4_000_000
+_OPTIONAL_LABELS = ("delta", "cv_loss", "cv_loss_stderr", "cv_mse", "cv_stderr")
 
 
 class Block(NamedTuple):
@@ -41,17 +45,25 @@ class Block(NamedTuple):
 
 def run_sweep(training: Training, leave_one_out: bool = False) -> Fits | None:
     """With `leave_one_out`, for a `training` without folds: None if the errors would need refits."""
+    if training.settings.automatic:
+        training.settings = training.settings._replace(variants=with_strengths(training), automatic=())
     settings, blocks, parts, places = training.settings, list(_plan(training)), [], []
     designs: dict[bool, Design] = {}
     conditioning: dict[bool, dict[int, Conditioning]] = {False: {}, True: {}}
+    delta = settings.delta or (common_delta(training) if settings.loss.robust and training.held_out else None)
     for index, block in enumerate(blocks):
         stepping = settings.steppings[block.solver]
         stepping = stepping._replace(progress=share(stepping.progress, index, index + 1, len(blocks)))
         degrees = [settings.degrees[i] for i in block.degrees]
-        grid = Grid(training.widths(degrees), settings.l2[block.penalties], settings.start)
+        grid = Grid(
+            training.widths(degrees),
+            settings.variants.take(block.penalties),
+            settings.start,
+            settings.positive,
+        )
         with blas_for(training.sets.basis.width):
             design, runs, errors = _run_block(
-                training, grid, stepping, max(degrees), block.sets, conditioning[max(degrees) > 1]
+                training, grid, stepping, max(degrees), block.sets, conditioning[max(degrees) > 1], delta
             )
         if (
             leave_one_out
@@ -60,42 +72,51 @@ def run_sweep(training: Training, leave_one_out: bool = False) -> Fits | None:
             return None
         designs[max(degrees) > 1], count = design, len(runs.cost)
         degree, penalty, rate = np.indices((len(degrees), len(grid.l2), count // grid.size)).reshape(3, -1)
-        none = np.full(count, np.nan)
-        labels = {"delta": none, "cv_mse": none, "cv_stderr": none, **runs.labels}
-        if errors is not None:
-            labels |= {
-                "cv_mse": np.where(runs.status == DIVERGED, np.inf, errors.mean),
-                "cv_stderr": errors.stderr,
-            }
-        labels |= {
-            "degree": np.array(degrees)[degree],
-            "l2": grid.l2[penalty],
+        labels = {
+            **dict.fromkeys(_OPTIONAL_LABELS, np.full(count, np.nan)),
+            **runs.labels,
+            **({} if errors is None else errors.labels(runs.status == DIVERGED)),
+            **grid.variants.take(penalty)._asdict(),
             **labels_for(settings.steppings, block.solver, count),
+            "degree": np.array(degrees)[degree],
         }
         parts.append(runs._replace(labels=labels))
         places.append(
             (penalty + block.penalties.start, np.array(block.degrees)[degree], rate, 0 * rate + block.solver)
         )
     runs = joined(parts)
-    if len(settings.degrees) * len(settings.l2) > 1:
+    if settings.models > 1:
         runs = runs.take(np.lexsort(np.concatenate(places, axis=1)))
     moments = training.sets if training.sets.sets == 1 else training.sets.take([0])
-    how = (settings.loss, settings.scale, settings.basis, settings.start)
-    return Fits(
-        runs, len(settings.degrees) * len(settings.l2), training.summary, moments, designs, conditioning, *how
+    how = How(
+        settings.loss,
+        settings.scale,
+        settings.basis,
+        settings.start,
+        settings.positive,
+        settings.covariance,
+        training.equal_precision,
     )
+    fits = Fits(
+        runs, settings.models, training.summary, moments, designs, conditioning, how, training.stretches
+    )
+    if not (settings.loss.quadratic and settings.covariance == CLASSICAL):
+        with blas_for(training.sets.basis.width):
+            assess(training, fits)
+    return fits
 
 
 def can_leave_one_out_directly(settings: Settings) -> bool:
     """A penalty depends on each training set's scaling, which has a formula only for z-scored powers."""
-    fixed_terms = max(settings.degrees) == 1 or settings.basis == "power"
+    fixed_terms, l2 = max(settings.degrees) == 1 or settings.basis == "power", settings.variants.l2
     zscores = fixed_terms and settings.scale == "zscore" and settings.intercept
-    return settings.solvers == [DIRECT] and settings.placement is None and (zscores or not settings.l2.any())
+    smooth = settings.solvers == [DIRECT] and not settings.kinked
+    return smooth and settings.placement is None and (zscores or not l2.any())
 
 
 def _plan(training: Training) -> Iterator[Block]:
     """Degrees above 1 are leading columns of the highest, so they are solved together."""
-    settings = training.settings
+    settings, variants = training.settings, len(training.settings.variants.l2)
     straight = [i for i, degree in enumerate(settings.degrees) if degree == 1]
     curved = [i for i, degree in enumerate(settings.degrees) if degree > 1]
     for index, stepping in enumerate(settings.steppings):
@@ -105,16 +126,19 @@ def _plan(training: Training) -> Iterator[Block]:
             per_set = matrix = 4 * terms * (2 * rows if wide else terms)
             history = min(stepping.kept, stepping.steps or stepping.epochs or DEFAULT_STEPS)
             history *= 100 if stepping.until_converged else 1
-            per_run = terms + history * (1 + 2 * terms * stepping.record) * (stepping.solver is not BFGS)
+            per_run = terms + history * (1 + 2 * terms * stepping.record) * bool(stepping.solver.factory)
             per_penalty = len(degrees) * (matrix + stepping.rate_count * per_run)
             if stepping.solver is DIRECT:
-                per_penalty = matrix * (not wide) + len(degrees) * terms
+                smooth = not (settings.positive or settings.variants.l1.all())
+                per_penalty = matrix * (smooth and not wide) + len(degrees) * terms
+            elif stepping.solver is NEWTON and settings.loss.built_in:
+                per_set, per_penalty = per_set + training.summary.rows * terms, len(degrees) * terms
             elif settings.visits_rows(stepping):
                 per_set += training.summary.rows * terms
                 per_penalty += len(degrees) * min(training.summary.rows, 4096)
-            penalties = min(len(settings.l2), max(1, _CHUNK_VALUES // per_penalty))
+            penalties = min(variants, max(1, _CHUNK_VALUES // per_penalty))
             sets = 1 if stepping.batch_size else max(1, _CHUNK_VALUES // (per_set + penalties * per_penalty))
-            for first in range(0, len(settings.l2), penalties):
+            for first in range(0, variants, penalties):
                 yield Block(index, degrees, slice(first, first + penalties), sets)
 
 
@@ -125,8 +149,12 @@ def _run_block(
     degree: int,
     chunk: int,
     conditioning: dict[int, Conditioning],
+    delta: float | None,
 ) -> tuple[Design, Runs, HeldOutErrors | None]:
-    """The design and the runs of all rows, and their errors on held-out rows. Adds to `conditioning`."""
+    """The design and the runs of all rows, and their errors on held-out rows. Adds to `conditioning`.
+
+    `delta` is the threshold that a robust loss is scored with.
+    """
     settings, count = training.settings, training.sets.sets
     errors = None
     for first in range(0, count, chunk):
@@ -137,31 +165,40 @@ def _run_block(
             _check_single_precision(design)
         if stepping.solver is DIRECT:
             runs, known = solve_exactly(design, grid)
-            conditioning |= known if first == 0 == grid.l2[0] else {}
+            conditioning |= known if first == 0 and grid.unpenalised[0] else {}
         elif not settings.visits_rows(stepping):
             runs = descend_on_summary(design, grid, now)
         else:
             with precision():
                 rows = RowProblem(
-                    design, grid, list(map(training.rows, sets)), settings.loss, settings.delta, now
+                    design,
+                    grid,
+                    list(map(training.rows, sets)),
+                    training.loss,
+                    settings.delta,
+                    now,
+                    conditioning if first == 0 else {},
                 )
                 runs = (
                     minimise_on_rows(rows)
-                    if stepping.solver is BFGS
+                    if stepping.solver.factory is None
                     else descend_on_rows(rows, settings.folding.seed)
                 )
-                if first == 0 and count > 1 and not settings.loss.built_in:
+                if first == 0 and count > 1 and not (settings.loss.built_in or settings.loss.mean):
                     warn_of_a_link(rows)
+                del rows  # a fold's rows are a copy, and the next fold's are about to be made
         now.progress(1)
         if training.held_out is None:
             return design, runs, None
         if errors is None:
             # Copies, so that the folds' arrays can be freed.
             whole = design.take([0]), runs.take(np.arange(len(runs.cost) // len(sets)))
-            errors = HeldOutErrors(design.y_spread[0])
+            errors = HeldOutErrors()
             if isinstance(stepping.rates, str) and stepping.rates == "grid":  # every fold must try the same
                 stepping = stepping._replace(rates=whole[1].alpha)
-        errors.add_refits(training.held_out, design, runs, first)
+        quantile = np.resize(grid.variants.quantile, len(sets) * grid.size)
+        runs = runs.labelled(quantile=quantile.repeat(len(runs.cost) // len(quantile)))
+        errors.add_refits(training, design, runs, first, delta)
     return *whole, errors
 
 

@@ -7,13 +7,12 @@ from typing import NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from jaxreg.design.scaled_rows import Rows
 from jaxreg.objective.cost import objective
 from jaxreg.objective.losses import Loss
 from jaxreg.objective.penalties import Penalty
-from jaxreg.runtime.arrays import Array
+from jaxreg.runtime.arrays import Array, Tree
 
 _slice = functools.partial(jax.lax.dynamic_slice_in_dim, allow_negative_indices=False)
 
@@ -24,7 +23,8 @@ class Variant(NamedTuple):
     free: Array | None
     """1 for the entries of θ that its degree uses."""
     penalty: Penalty | None
-    delta: Array | None
+    setting: Array | None
+    """The loss's."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,8 @@ class RowCost:
     def __call__(self, theta: jax.Array, rows: Rows, variant: Variant) -> jax.Array:
         theta = theta if variant.free is None else theta * variant.free
         Z, y, shares = map(jnp.asarray, rows)
-        return objective(theta, 0, Z, y, shares, self.loss, variant.delta, variant.penalty)
+        Z, offset = (Z[..., :-1], Z[..., -1]) if Z.shape[-1] > len(theta) else (Z, 0)
+        return objective(theta, offset, Z, y, shares, self.loss, variant.setting, variant.penalty)
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,9 @@ class BlockSum[Result]:
         )
         blocks, shards = -(-count // self.block) if self.block else 1, len(rows.y)
         # Each part carries its share of the penalty.
-        variant = variant._replace(penalty=jax.tree.map(lambda l2: l2 / (blocks * shards), variant.penalty))
+        variant = variant._replace(
+            penalty=jax.tree.map(lambda part: part / (blocks * shards), variant.penalty)
+        )
 
         def of_shard(shard: Rows) -> Result:
             if not self.block:
@@ -84,6 +87,6 @@ def block_size(room: int, runs: int, columns: int, on_cpu: bool) -> int:
     return 0 if room <= wanted else min(wanted, room & -room)
 
 
-def penalty_for(l2: np.ndarray, free: np.ndarray) -> Penalty | None:
-    """The intercept is never penalised."""
-    return Penalty(l2[..., None] * (free & (np.arange(free.shape[-1]) > 0))) if l2.any() else None
+def kinks_of(variant: Tree) -> tuple[Array, Array]:
+    assert isinstance(variant, Variant) and variant.penalty is not None
+    return variant.penalty.kinks()

@@ -1,4 +1,4 @@
-"""Training sets under a loss that needs the rows: their costs as one `Problem`, and their minima."""
+"""Training sets under a loss that needs the rows: their costs as one `Problem`, and samples of them."""
 
 __lazy_modules__ = ["jaxreg.runtime.processes"]
 
@@ -13,26 +13,36 @@ import numpy as np
 
 from jaxreg.design.batch import Batch
 from jaxreg.design.design import Design
+from jaxreg.design.device_rows import DeviceRows
 from jaxreg.design.folds import select
 from jaxreg.design.scaled_rows import Rows, capacity, place_rows
-from jaxreg.linear.direct import is_wide, solve
+from jaxreg.linear.direct import Conditioning, solve
 from jaxreg.objective.losses import Loss
 from jaxreg.objective.threshold import centre_and_spread, default_delta, sample_positions
 from jaxreg.optimize.loop import evaluate_all
-from jaxreg.optimize.minimum import Evaluate, Minima, Precision, minimise, minimise_past_kinks
+from jaxreg.optimize.minimum import Evaluate
 from jaxreg.optimize.problem import Problem, Stepping
 from jaxreg.optimize.solvers import BFGS
 from jaxreg.optimize.step import Method
 from jaxreg.runtime import placement
-from jaxreg.runtime.errors import InputError
-from jaxreg.runtime.linalg import corner
 from jaxreg.runtime.processes import exchange
 from jaxreg.runtime.programs import compiled, keyed, tracing
 from jaxreg.runtime.threads import CORES
+from jaxreg.selection.by_newton import TrainingSet
 from jaxreg.selection.grid import Grid
-from jaxreg.selection.row_cost import BlockSum, RowCost, Variant, block_size, penalty_for
+from jaxreg.selection.row_cost import BlockSum, RowCost, Variant, block_size, kinks_of
 
 _TILE = 128
+
+
+class Surveyed(NamedTuple):
+    """A sample of a set's rows, on the host."""
+
+    X: np.ndarray
+    y: np.ndarray
+    weights: np.ndarray
+    """They add up to 1."""
+    offset: np.ndarray
 
 
 class Probe(NamedTuple):
@@ -63,45 +73,53 @@ class RowProblem:
         loss: Loss,
         delta: float | None,
         stepping: Stepping,
+        conditioning: dict[int, Conditioning],
     ) -> None:
+        """`conditioning` is the first set's without a penalty, as far as it is known, and is added to."""
         self.design, self.grid, self.batches, self.stepping = design, grid, batches, stepping
         self.free, self.l2 = grid.free(design), np.resize(grid.l2, (1, grid.size))
-        self.start = self.free * (0.0 if grid.start is None else grid.start)
-        self.loss = loss if loss.built_in else _keyed(loss)
+        self.start, self.linked = grid.origin(self.free), loss.mean is not None
+        self.loss, self._conditioning = loss, conditioning
         self.where = stepping.placement or self._default_placement()
         self._placed: dict[tuple[int, type], Rows] = {}
+        self._whole: dict[int, Batch] = {}
 
-        counts, samples = zip(*map(self._survey, batches), strict=True)
-        self.longest, self._samples = max(counts), samples
-        self.centre, spread = np.array([centre_and_spread(s.y, s.weights) for s in samples]).T[..., None]
-        self.spread = np.minimum(3 * spread, design.y_spread[:, None])
-        """Of y: its standard deviation, unless outliers have made that meaningless."""
-        self.delta = np.full(self.free.shape[:2], delta or np.nan)
-        for index, (X, y, shares, *_) in enumerate(samples if loss.robust and delta is None else ()):
+        self.setting = np.full(self.free.shape[:2], delta or np.resize(grid.variants.quantile, grid.size))
+        for index, (X, y, shares, *_) in enumerate(self._samples if loss.robust and delta is None else ()):
             terms = (design.orthogonal or design).scaling(index)(X)
             found = [default_delta(terms[:, :width], y, shares) for width in grid.widths]
-            self.delta[index] = np.repeat(found, len(grid.l2))
+            self.setting[index] = np.repeat(found, len(grid.l2))
+        if self.linked:
+            self.centre = np.array([[self._level(index)] for index in range(len(batches))])
+            self.spread = np.ones_like(self.centre)
+        else:
+            self.centre, spread = np.array([centre_and_spread(s.y, s.weights) for s in self._samples]).T[
+                ..., None
+            ]
+            self.spread = np.minimum(3 * spread, design.y_spread[:, None])
+            """Of y: its standard deviation, unless outliers have made that meaningless. With a link, 1."""
+
+    def _level(self, index: int) -> float:
+        level = self.loss.level_for(self.design.mean_response[index])
+        return level if self.batches[index].offset is None else level - self._samples[index].offset.mean()
+
+    @functools.cached_property
+    def _surveys(self) -> list[tuple[int, Surveyed]]:
+        return [survey(batch, self.where) for batch in self.batches]
+
+    @property
+    def _samples(self) -> list[Surveyed]:
+        return [sample for _, sample in self._surveys]
+
+    @property
+    def longest(self) -> int:
+        return max(count for count, _ in self._surveys)
 
     def _default_placement(self) -> placement.Placement:
         first, batch_size = self.batches[0], self.stepping.batch_size
         if not isinstance(first.X, np.ndarray) and not batch_size:
             return placement.holding(first.X)
         return placement.default((batch_size or len(first.y)) * self.free.size * self.stepping.rate_count)
-
-    def _survey(self, batch: Batch) -> tuple[int, Batch]:
-        """The most rows that any process holds, and a sample of the rows of all."""
-        counts, before = [len(batch.y)], 0
-        if self.where.spans_processes:
-            counts = [int(part["rows"]) for part in exchange(rows=counts[0])]
-            before = sum(counts[: jax.process_index()])
-        rows = sample_positions(sum(counts)) - before
-        mine = select(batch, rows[(rows >= 0) & (rows < len(batch.y))])
-        X, y = np.asarray(mine.X, float), np.asarray(mine.y, float)
-        weights = np.ones(len(y)) if mine.weights is None else np.asarray(mine.weights, float)
-        if self.where.spans_processes:
-            parts = exchange(X=X, y=y, weights=weights)
-            X, y, weights = (np.concatenate([part[name] for part in parts]) for name in ("X", "y", "weights"))
-        return max(counts), Batch(X, y, weights / weights.sum())
 
     def rows(self, design: Design, dtype: type) -> Rows:
         if (key := (id(design), dtype)) not in self._placed:
@@ -116,8 +134,8 @@ class RowProblem:
         runs = min(_TILE, -(-runs // CORES)) if self.where.one_cpu and rates > 1 else runs
         variant = Variant(
             free.astype(float) if len(self.grid.widths) > 1 else None,
-            penalty_for(self.l2, free),
-            self.delta if self.loss.robust else None,
+            self.grid.penalty(free),
+            self.setting if self.loss.setting else None,
         )
         summed = functools.partial(
             BlockSum, RowCost(self.loss), block_size(room, runs, columns, self.where.on_cpu)
@@ -125,7 +143,15 @@ class RowProblem:
         args = (rows, np.array([[self.longest if shards == 1 else room]], np.int32), variant)
         work, foreign = room * (columns // 4 + 10), not self.loss.built_in
         return Problem(
-            summed(False), self.start, args, work, summed(True), _TILE, sharded=split, foreign=foreign
+            summed(False),
+            self.start,
+            args,
+            work,
+            summed(True),
+            _TILE,
+            sharded=split,
+            foreign=foreign,
+            kinks=kinks_of if self.grid.kinked else None,
         )
 
     @functools.cached_property
@@ -142,11 +168,12 @@ class RowProblem:
         terms = np.array(
             [design.scaling(i)(sample.X)[rows % len(sample.y)] for i, sample in enumerate(self._samples)]
         )
-        return theta[..., :1] + theta[..., 1:] @ terms.mT
+        offsets = [s.offset[rows % len(s.y)] for s in self._samples]
+        return theta[..., :1] + theta[..., 1:] @ terms.mT + np.array(offsets)[:, None]
 
     def probe(self, predictions: np.ndarray) -> Probe:
         return Probe._make(
-            map(np.asarray, _probe(self.loss, predictions, self.sample[0], self.delta[..., None]))
+            map(np.asarray, _probe(self.loss, predictions, self.sample[0], self.setting[..., None]))
         )
 
     def evaluator(self, design: Design) -> Evaluate:
@@ -163,61 +190,54 @@ class RowProblem:
         value, gradient = self.evaluator(design)(theta)
         return np.where(np.isfinite(value) & np.isfinite(gradient).all(axis=2), value, np.inf)
 
-    def minima(self) -> list[tuple[Design, np.ndarray, Minima]]:
-        """For each design: which variants it has solved. Without a penalty, the best-conditioned one does."""
-        orthogonal, free = self.design.orthogonal, self.l2[0] == 0
-        parts = [(self.design, ~free), (orthogonal, free)] if orthogonal else [(self.design, free | True)]
-        return [(design, which, self._minimise(design)) for design, which in parts if which.any()]
+    def training_set(self, design: Design, index: int) -> TrainingSet:
+        shared, unit = self.where.spans_processes, float(self.spread[index, 0]) or 1.0
+        if index not in self._whole:
+            self._whole[index] = _on_devices(self.batches[index], self.stepping.placement)
+        return TrainingSet(design, index, self._whole[index], shared, self.loss, unit)
 
-    def _minimise(self, design: Design) -> Minima:
-        start, whitening = _least_squares(design, self.grid)
-        level, evaluate = np.zeros_like(start), self.evaluator(design)
-        level[..., 0], spread = self.centre * design.intercept, self.spread
-        if self.loss.bend is None:
-            start, typical = self._usable_start(design, [start, level, 0 * level])
-            return minimise_past_kinks(evaluate, start, whitening, Precision(typical), 1e-3 * spread)
-        # Gross outliers drag least squares so far that the way back would lose every digit.
-        start = np.where((design.y_spread[:, None] > 1000 * spread)[..., None], level, start)
-        typical = spread * np.fmin(spread, self.delta)
-        return minimise(evaluate, start, whitening, Precision(typical, 1e-30 * (spread**2 + self.centre**2)))
-
-    def _usable_start(self, design: Design, candidates: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-        """The best start and a typical loss there. Least squares may lie outside a user's loss's domain."""
-        if design is self.design and self.grid.start is not None:
-            candidates.append(self.start)
-        costs = np.array([self.finite_cost(design, theta) for theta in candidates])
-        if costs.min(axis=0).max() == np.inf:
-            raise InputError(
-                "the loss or its gradient is NaN or infinite at zero and at the least-squares fit"
-            )
-        start = np.choose(costs.argmin(axis=0)[..., None], candidates)
-        seen = self.probe(self.predictions(design, start))
-        if not np.allclose(seen.losses, seen.alone, rtol=1e-9, atol=1e-12 * np.abs(seen.losses).max()):
-            raise InputError("the loss of a row must depend on that row alone; use `weights` to weigh rows")
-        typical = np.median(np.abs(seen.losses), axis=2)
-        return start, np.where(typical > 0, typical, np.inf)
+    def whitening(self, design: Design, index: int, width: int, l2: float) -> np.ndarray:
+        """Axes along which least squares with this penalty is a round bowl."""
+        if index == 0 == l2 and width in self._conditioning:
+            return self._conditioning[width].inverse
+        one = design.take([index]) if len(design.inert) > 1 else design
+        known = solve(one, np.array([l2]), [width]).conditioning
+        self._conditioning |= known if index == 0 == l2 else {}
+        return known[width].inverse
 
 
-def _keyed(loss: Loss) -> Loss:
+def survey(batch: Batch, where: placement.Placement | None) -> tuple[int, Surveyed]:
+    """The most rows that any process holds, and a sample of the rows of all."""
+    counts, before, shared = [len(batch.y)], 0, where is not None and where.spans_processes
+    if shared:
+        counts = [int(part["rows"]) for part in exchange(rows=counts[0])]
+        before = sum(counts[: jax.process_index()])
+    rows = sample_positions(sum(counts)) - before
+    mine = select(batch._replace(labels=None, clusters=None), rows[(rows >= 0) & (rows < len(batch.y))])
+    mine = mine if mine.weights is not None else mine._replace(weights=np.ones(len(mine.y)))
+    arrays = {name: np.asarray(part, float) for name, part in mine._asdict().items() if part is not None}
+    if shared:
+        parts = exchange(**arrays)
+        arrays = {name: np.concatenate([part[name] for part in parts]) for name in arrays}
+    X, y, weights = arrays["X"], arrays["y"], arrays["weights"]
+    return max(counts), Surveyed(X, y, weights / weights.sum(), arrays.get("offset", 0 * y))
+
+
+def _on_devices(batch: Batch, where: placement.Placement | None) -> Batch:
+    """Rows stay where they are, unless other devices have been asked for."""
+    if where is None or where.local.one_cpu or not isinstance(batch.X, np.ndarray):
+        return batch
+    extra = -len(batch.y) % len(where.local.devices)
+    X, y, weights, _ = DeviceRows.place(*batch[:3], where.local)
+    offset = (
+        None if batch.offset is None else where.local.put(np.pad(batch.offset, (0, extra), "edge"), axis=0)
+    )
+    return Batch._make((X, y, weights, None, offset, None))
+
+
+def keyed_loss(loss: Loss) -> Loss:
+    """A user's loss, equal to any other that traces to the same operations."""
     with tracing("loss"):
         use = jax.value_and_grad(lambda prediction, y: loss(prediction, y, 1.0).sum())
-        return replace(loss, value=keyed(loss.value, use, np.zeros(7), np.zeros(7)))
-
-
-def _least_squares(design: Design, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
-    """The least-squares fits, and coordinates in which their costs are round bowls."""
-    (sets, terms), penalties = design.inert.shape, len(grid.l2)
-    start = np.zeros((sets, grid.size, 1 + terms))
-    whitening = np.zeros(
-        (*start.shape, 1 + (rows if is_wide(rows := design.factor.shape[1], terms) else terms))
-    )
-    for index, penalty in np.ndindex(sets, penalties):
-        solution = solve(design.take([index]) if sets > 1 else design, grid.l2[[penalty]], grid.widths)
-        start[index, penalty::penalties, 1:] = solution.coef[0, 0]
-        for matrix, width in zip(whitening[index, penalty::penalties], grid.widths, strict=True):
-            inverse = solution.conditioning[width].inverse
-            corner(matrix[1:, 1:], inverse.shape)[:] = inverse
-    start[..., 0] = design.y_mean[:, None] - np.matvec(start[..., 1:], design.mean)
-    whitening[..., 0, :] = -np.vecmat(design.mean[:, None], whitening[..., 1:, :])
-    whitening[..., 0, 0] = design.intercept
-    return start, whitening
+        value = keyed(loss.value, use, np.zeros(7), np.zeros(7))
+        return replace(loss, value=value, mean=loss.mean and keyed(loss.mean, loss.mean, np.zeros(7)))

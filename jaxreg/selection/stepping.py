@@ -59,6 +59,7 @@ def steppings_for(
     rates: Literal["auto", "grid"],
     others: int,
     alone: bool,
+    kinked: bool = False,
 ) -> list[Stepping]:
     """One for each solver. `rates` is the default, and `others` counts the runs for each rate and solver."""
     get = options.get
@@ -92,6 +93,7 @@ def steppings_for(
         kept=0,
         placement=requested(options["devices"]) if "devices" in options else None,
         progress=progress,
+        kinked=kinked,
     )
     kept = max(2, limits.HISTORY_VALUES // (common.rate_count * len(solvers) * others))
 
@@ -99,7 +101,7 @@ def steppings_for(
         mine = common._replace(
             solver=solver, kept=kept, batch_size=batch_size or (1 if solver is SGD else None)
         )
-        if solver is ADAM and isinstance(mine.rates, str):
+        if solver is ADAM and isinstance(mine.rates, str) and not kinked:  # whose gradient has no unit
             mine = mine._replace(solver=UNIT_FREE_ADAM)
         if len(solvers) > 1:
             # Compared solvers get as many passes over the data each. Two of them always take all the rows.
@@ -112,12 +114,15 @@ def steppings_for(
             )
             mine = mine._replace(schedule=None if solver.searches else schedule)
         if (
-            mine.batch_size
+            (mine.batch_size or (kinked and solver.factory and not solver.searches))
             and "schedule" not in options
             and isinstance(mine.rates, str)
             and mine.rates == "auto"
         ):
-            return mine._replace(schedule=SCHEDULES["linear"])  # at a constant rate, they never settle
+            # At a constant rate, they never settle.
+            return mine._replace(
+                schedule=SCHEDULES["linear"], until_converged=mine.until_converged and not kinked
+            )
         return mine
 
     return [own(solver) for solver in solvers]
@@ -138,7 +143,7 @@ def _silent(done: float) -> None:
 def count_runs(options: Mapping[str, object], sweeping: bool) -> None:
     """Checks the size of the grid from lengths alone, so that an absurd one is never built."""
     count = 1
-    for name in ("alpha", "degree", "l2", "solver"):
+    for name in ("alpha", "degree", "l2", "l1", "quantile", "solver"):
         if is_many(values := options.get(name)) and not hasattr(values, "update"):
             # `len` overflows on a huge range.
             count *= -((values.start - values.stop) // values.step) if type(values) is range else len(values)

@@ -2,8 +2,9 @@
 
 __lazy_modules__ = ["jaxreg.runtime.processes"]
 
+import itertools
 import json
-from collections.abc import Iterable, Iterator, Sequence, Sized
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from typing import Unpack
 
 import numpy as np
@@ -17,7 +18,7 @@ from jaxreg.design.moments import Moments
 from jaxreg.results.summary import Summary
 from jaxreg.runtime.arrays import float64_on_devices
 from jaxreg.runtime.checks import given
-from jaxreg.runtime.errors import InputError
+from jaxreg.runtime.errors import InputError, Keyword
 from jaxreg.runtime.processes import exchange
 from jaxreg.selection.options import DataOptions, Settings, settle
 
@@ -30,6 +31,10 @@ def summarize(batches: Iterable[Data | Sequence[Data]] | Data, **options: Unpack
     rows and all get the summary of the whole.
     """
     chosen = given(options, DataOptions)
+    for name in chosen.keys() & {"loss", "clusters"}:
+        raise InputError(
+            "a summary serves least squares with classical errors, so it takes no ", Keyword(name)
+        )
     settings = settle({"folds": 0, **chosen}, sweeping=True)
     if settings.folding.in_order or settings.folding.splitter:
         raise InputError(
@@ -41,7 +46,10 @@ def summarize(batches: Iterable[Data | Sequence[Data]] | Data, **options: Unpack
         each: Iterable[object] = [batches]
     elif isinstance(batches, Iterable):
         each = batches
-        if any(not isinstance(chosen.get(name, ""), str | int) for name in ("weights", "counts", "folds")):
+        if any(
+            not isinstance(chosen.get(name, ""), str | int)
+            for name in ("weights", "counts", "folds", "offset")
+        ):
             raise InputError(
                 "with batches, give weights as (X, y, weights) and folds as a count or a column's name"
             )
@@ -73,11 +81,22 @@ def summarize(batches: Iterable[Data | Sequence[Data]] | Data, **options: Unpack
         return across_processes(total, settings)
 
 
-def summarize_source(source: Source, settings: Settings, counted: bool, rows_before: int = 0) -> Summary:
-    """`counted`: the rows' weights are counts."""
+def summarize_source(
+    source: Source,
+    settings: Settings,
+    counted: bool,
+    rows_before: int = 0,
+    glimpse: Callable[[Batch], None] | None = None,
+) -> Summary:
+    """`counted`: the rows' weights are counts. `glimpse` is shown the first batch."""
 
     def reduce(batches: Iterator[Batch]) -> Folds:
         settings.check_against(source.encoding)
+        batches = map(settings.net, batches)
+        if glimpse and (first := next(batches, None)):
+            glimpse(first)
+            batches = itertools.chain([first], batches)
+            del first
         labelled = dealt(batches, settings.folding, rows_before)
         return reduce_folds(labelled, settings.form(source.encoding), settings.placement)
 

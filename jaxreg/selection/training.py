@@ -1,22 +1,38 @@
 """The data of one call: its summary, its training sets, and the rows if a solver asks for them."""
 
+__lazy_modules__ = ["jaxreg.selection.row_problem"]
+
 import functools
 from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from jaxreg.data.columns import Batch, Column, Data
-from jaxreg.data.sources import open_source
+from jaxreg.data.sources import Arrays, open_source
 from jaxreg.design.basis import Basis
 from jaxreg.design.design import Design, make_design
-from jaxreg.design.folds import LEAVE_ONE_OUT, Folding, Splitter, check_size, dealt, joined, select
+from jaxreg.design.folds import (
+    LEAVE_ONE_OUT,
+    Folding,
+    Splitter,
+    check_size,
+    dealt,
+    joined,
+    rows_by_class,
+    select,
+)
 from jaxreg.design.moments import Moments, concatenate
 from jaxreg.design.reduction import reduce_rows, rows_on
+from jaxreg.linear.predictor import CLASSICAL
+from jaxreg.linear.serial import Stretches, stretches_of
+from jaxreg.objective.losses import Loss
 from jaxreg.results.summary import Summary
 from jaxreg.runtime import limits
 from jaxreg.runtime.arrays import is_many
-from jaxreg.runtime.errors import InputError, printable
+from jaxreg.runtime.errors import InputError, Keyword, Message, printable
+from jaxreg.runtime.linalg import column_norms
 from jaxreg.selection.options import DataOptions, Options, Settings
+from jaxreg.selection.row_problem import keyed_loss
 from jaxreg.selection.summary import across_processes, summarize_source
 
 
@@ -25,6 +41,8 @@ class Training:
 
     def __init__(self, X: Data | Summary, y: Column | None, options: Options, settings: Settings) -> None:
         self.settings, self.source, self._options = settings, None, options
+        self.counted = "counts" in options
+        self.stretches: Stretches | None = None
         if isinstance(X, Summary):
             _check_summary(X, y, options, settings)
             self.summary = X
@@ -38,15 +56,15 @@ class Training:
         """Reduces the rows to these folds, and merges those into training sets."""
         if self.source is not None:
             if folding.in_order and not folding.rows:
-                rows = self.source.scan(lambda batches: sum(len(b.y) for b in dealt(batches, Folding())))
+                rows = self.source.scan(functools.partial(rows_by_class, by_class=folding.by_class))
                 folding = folding._replace(rows=rows)
             self.settings = settings = self.settings._replace(folding=folding)
-            self.summary = across_processes(
-                summarize_source(self.source, settings, "counts" in self._options), settings
-            )
+            summary = summarize_source(self.source, settings, self.counted, glimpse=self._glimpse)
+            self.summary = across_processes(summary, settings)
         moments = self.summary.folds.moments.at_degree(max(self.settings.degrees))
         self.held_out: Moments | None = None
         self._splits: list[np.ndarray] = []
+        self._tests: list[np.ndarray] = []
         if folding.splitter is not None:
             self._split(folding.splitter, moments)
         elif not self._validates(moments.sets):
@@ -57,6 +75,22 @@ class Training:
             self.held_out = moments.take(index[1:])
         else:
             self.sets, self.held_out = moments.training_sets(), moments
+        if self.settings.loss.built_in and self.settings.loss.mean:
+            self._require_variety()
+
+    def _glimpse(self, batch: Batch) -> None:
+        self.stretches = stretches_of(batch)
+
+    def _require_variety(self) -> None:
+        loss, means = self.settings.loss, self.sets.mean[:, -1]
+        constant = column_norms(self.sets.factor[..., -1:])[:, 0] <= 1e-14 * abs(means)
+        for index in np.flatnonzero(constant & (loss.binary | (means == 0)))[:1]:
+            where = "every row" if index == 0 else "every row that one of the folds trains on"
+            words = self.summary.encoding.classes or ("0", "1")
+            fault = f"{printable(self.summary.target)} is {printable(words[round(means[index])])} in {where}"
+            remedy = Message("; it is too rare for these ", Keyword("folds")) if index else ""
+            needs = "both classes" if loss.binary else "a count above 0"
+            raise InputError(f"{fault}, but {loss.name} loss needs {needs}", remedy)
 
     def _validates(self, found: int) -> bool:
         folds, asked = self._options.get("folds"), self.settings.folding.count
@@ -91,7 +125,17 @@ class Training:
             *([reduce_rows(select(rows, part), form, None) for part in pair] for pair in pairs), strict=True
         )
         self.sets, self.held_out = concatenate([whole, *trains]), concatenate(tests)
-        self._splits = [train for train, _ in pairs]
+        self._splits, self._tests = map(list, zip(*pairs, strict=True))
+
+    @functools.cached_property
+    def loss(self) -> Loss:
+        """As compiled code is to be keyed."""
+        return self.settings.loss if self.settings.loss.built_in else keyed_loss(self.settings.loss)
+
+    @property
+    def equal_precision(self) -> bool:
+        """Whether every observation has the weight 1."""
+        return bool(self.sets.weight[0] == self.summary.observations) and "weights" not in self._options
 
     def widths(self, degrees: list[int]) -> list[int]:
         return [self.sets.basis._replace(degree=degree).width for degree in degrees]
@@ -102,12 +146,20 @@ class Training:
             self.sets if self.sets.sets == 1 else self.sets.take(slice(sets.start, sets.stop))
         ).at_degree(degree)
         extremes = functools.partial(self._term_extremes, sets.start)
-        return make_design(moments, settings.scale, settings.basis == "power", settings.intercept, extremes)
+        return make_design(
+            moments,
+            settings.scale,
+            settings.basis == "power",
+            settings.intercept,
+            extremes,
+            settings.loss.mean is not None,
+        )
 
-    def scan[Result](self, reducer: Callable[[Iterator[Batch]], Result]) -> Result:
-        """Another pass over the rows that have weight, with their fold labels."""
+    def scan[Result](self, reducer: Callable[[Iterator[Batch]], Result], labelled: bool = True) -> Result:
+        """Another pass over the rows that have weight, with their fold labels if those are wanted."""
         assert self.source is not None
-        return self.source.scan(lambda batches: reducer(dealt(batches, self.settings.folding)))
+        folding = self.settings.folding if labelled else Folding()
+        return self.source.scan(lambda batches: reducer(dealt(map(self.settings.net, batches), folding)))
 
     def _training_part(self, batch: Batch, index: int) -> Batch:
         if index == 0:
@@ -144,6 +196,14 @@ class Training:
         """One training set, in memory. In a job of several processes, this process's part of it."""
         return self._training_part(self._all_rows, index)
 
+    def held_out_rows(self, index: int) -> Batch:
+        """The rows that this training set is scored on."""
+        rows = self._all_rows
+        if self._tests:
+            return select(rows, self._tests[index - 1])
+        fold = self.summary.folds.labels[index - 1 + self.settings.folding.forward]
+        return select(rows, np.flatnonzero(np.asarray(rows.labels) == fold))
+
     @functools.cached_property
     def _all_rows(self) -> Batch:
         if self.whole_here:
@@ -154,6 +214,10 @@ class Training:
                 "values",
                 "squared loss on full batches streams at any size",
             )
+        if isinstance(self.source, Arrays) and (batch := self.source.batch).weights is None:
+            # Slabs of one array, which need not be copied together again.
+            labels = [part.labels for part in self.scan(list) if part.labels is not None]
+            return self.settings.net(batch)._replace(labels=np.concatenate(labels) if labels else None)
         return joined(self.scan(list))
 
 
@@ -170,6 +234,8 @@ def _check_summary(summary: Summary, y: Column | None, options: Options, setting
         raise InputError(f"a summary has no rows, so it takes no {min(of_rows, default='y')}")
     if settings.folding.in_order or settings.folding.splitter:
         raise InputError("a summary does not hold the order of its rows; give folds to summarize")
+    if settings.covariance != CLASSICAL:
+        raise InputError("a summary has no rows, so it takes no ", Keyword("covariance"))
     if settings.needs_rows:
         raise InputError(
             "a summary serves squared loss on full batches; other losses and mini-batches need the rows"

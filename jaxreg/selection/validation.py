@@ -1,5 +1,7 @@
 """Scores the models fitted to training sets on the folds that those sets left out."""
 
+__lazy_modules__ = ["jaxreg.selection.scoring"]
+
 from collections.abc import Iterator
 
 import numpy as np
@@ -7,11 +9,12 @@ import numpy as np
 from jaxreg.data.columns import Batch
 from jaxreg.design.design import Design, squared_errors
 from jaxreg.design.folds import select
-from jaxreg.design.moments import Moments
 from jaxreg.linear.direct import solve
 from jaxreg.linear.leave_one_out import residuals
 from jaxreg.optimize.runs import DIVERGED, Runs
 from jaxreg.selection.grid import Grid
+from jaxreg.selection.scoring import scores
+from jaxreg.selection.training import Training
 
 _BLOCK_VALUES = 1 << 14
 
@@ -19,51 +22,80 @@ _BLOCK_VALUES = 1 << 14
 class HeldOutErrors:
     """Running sums over the folds, which may be too many to hold each one's errors."""
 
-    def __init__(self, y_spread: float) -> None:
-        self._unit = y_spread**2 or 1.0  # keeps the squares of squared errors in range
+    def __init__(self) -> None:
+        self._unit = 1.0  # keeps the squares of squared errors in range
         self._weighted = self._sum = self._squares = np.zeros(())
         self._count, self._weight = 0, 0.0
 
     def add(self, errors: np.ndarray, weights: np.ndarray) -> None:
-        """Some folds' mean squared errors, along the first axis, and those folds' weights."""
+        """The folds' weights, and their mean losses and mean squared errors: (fold, 2, run)."""
+        usable = np.isfinite(errors) & (errors != 0)
+        if not self._count and usable.any():
+            self._unit = float(np.median(abs(errors[usable][:100])))
         errors = errors / self._unit
         self._weighted = self._weighted + np.einsum("s,s...->...", weights, errors)
         self._sum = self._sum + errors.sum(axis=0)
         self._squares = self._squares + (errors**2).sum(axis=0)
         self._count, self._weight = self._count + len(weights), self._weight + weights.sum()
 
-    def add_refits(self, folds: Moments, design: Design, runs: Runs, first: int) -> None:
+    def add_refits(
+        self, training: Training, design: Design, runs: Runs, first: int, delta: float | None
+    ) -> None:
         """`design` and `runs` start at set `first`. Set 0 has all the rows, and set k + 1 lacks fold k."""
-        mine = slice(int(first == 0), None)
-        parts = (runs.labels["slopes"], runs.labels["level"], runs.status)
-        slopes, level, status = (part.reshape(len(design.inert), -1, *part.shape[1:])[mine] for part in parts)
-        if len(level):
-            start = max(first - 1, 0)
-            folds = folds.take(slice(start, start + len(level))).at_degree(design.moments.basis.degree)
-            errors = squared_errors(folds, design.moments.take(mine), slopes, level)
-            self.add(np.where((status == DIVERGED) | np.isnan(errors), np.inf, errors), folds.weight)
+        mine, start = slice(int(first == 0), None), max(first - 1, 0)
+        parts = (runs.labels["slopes"], runs.labels["level"], runs.labels["quantile"], runs.status)
+        slopes, level, quantile, status = (
+            part.reshape(len(design.inert), -1, *part.shape[1:])[mine] for part in parts
+        )
+        if not len(level):
+            return
+        assert training.held_out is not None
+        folds, fitted = training.held_out.take(slice(start, start + len(level))), design.moments.take(mine)
+        if training.loss.quadratic:
+            errors = _with_losses(squared_errors(folds.at_degree(fitted.basis.degree), fitted, slopes, level))
+        else:
+            settings, shared = (
+                np.full_like(level[0], delta) if delta else quantile[0],
+                not training.whole_here,
+            )
+            errors = np.array(
+                [
+                    scores(
+                        training.held_out_rows(1 + start + k),
+                        fitted.take([k]),
+                        slopes[k],
+                        level[k],
+                        training.loss,
+                        settings,
+                        shared,
+                    )
+                    for k in range(len(level))
+                ]
+            )
+        self.add(np.where((status == DIVERGED)[:, None] | np.isnan(errors), np.inf, errors), folds.weight)
 
-    @property
-    def mean(self) -> np.ndarray:
-        """Over all held-out rows."""
-        return self._unit * self._weighted / self._weight
-
-    @property
-    def stderr(self) -> np.ndarray:
+    def labels(self, diverged: np.ndarray) -> dict[str, np.ndarray]:
+        """The means over all held-out rows, and the standard errors of the folds' means."""
+        loss, mse = np.where(diverged, np.inf, self._unit * self._weighted / self._weight)
         variance = np.maximum(self._squares / self._count - (self._sum / self._count) ** 2, 0)
-        return self._unit * np.sqrt(variance / (self._count - 1))
+        loss_stderr, stderr = self._unit * np.sqrt(variance / (self._count - 1))
+        return {"cv_loss": loss, "cv_loss_stderr": loss_stderr, "cv_mse": mse, "cv_stderr": stderr}
+
+
+def _with_losses(squares: np.ndarray) -> np.ndarray:
+    return squares[:, None] * np.array([[0.5], [1]])
 
 
 def without_refits(design: Design, grid: Grid, batches: Iterator[Batch]) -> HeldOutErrors | None:
     """Leave-one-out errors of exact fits, in one more pass over the rows, or None where that is not sound."""
-    fits, (widths, l2, _) = [], grid
+    fits, widths, l2 = [], grid.widths, grid.l2
     for strength in l2:
         mine = (strength == 0 and design.orthogonal) or design
         solution = solve(mine, np.array([strength]), widths)
         if any(part.collinear.any() for part in solution.conditioning.values()):
             return None
         fits.append((mine, solution))
-    errors, terms = HeldOutErrors(design.y_spread[0]), max(widths)
+    errors, terms = HeldOutErrors(), max(widths)
     length = max(256, _BLOCK_VALUES // terms)
     for batch in batches:
         for start in range(0, len(batch.y), length):
@@ -79,5 +111,5 @@ def without_refits(design: Design, grid: Grid, batches: Iterator[Batch]) -> Held
                     if (found := residuals(Z[:, :width], y, shares, *fit, design.intercept)) is None:
                         return None
                     squares[:, d, p] = found**2
-            errors.add(squares.reshape(len(y), -1), weights)
+            errors.add(_with_losses(squares.reshape(len(y), -1)), weights)
     return errors

@@ -205,9 +205,9 @@ def test_check_verifies_each_loss_and_fails_on_a_wrong_formula(command, monkeypa
     assert (done.status, done.json["ok"], list(done.json["losses"])) == (
         0,
         True,
-        ["squared", "huber", "log_cosh"],
+        ["squared", "huber", "log_cosh", "logistic", "poisson", "quantile"],
     )
-    monkeypatch.setitem(SLOPES, "huber", lambda residual, delta: residual)
+    monkeypatch.setitem(SLOPES, "huber", lambda prediction, y, delta: prediction - y)
     done = command("check houses.csv --loss huber")
     assert done.status == 1
     assert "size" in done.out.partition("wrong")[2]

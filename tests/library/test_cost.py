@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 
 import jaxreg
 from jaxreg.objective.analytic import analytic_gradient
-from jaxreg.objective.losses import LOSSES
 from tests.library import oracles
 from tests.library.oracles import assert_close
 
+LOSSES = ("squared", "huber", "log_cosh")  # the others take other targets: see test_links and test_quantiles
 W = np.array([0.5, -1.0, 2.0])
 
 

@@ -73,7 +73,7 @@ def test_a_bad_value_is_reported_with_its_place(rows, value, word, options):
             "scale": ["standard", True, ["zscore"]],
             "basis": ["legendre", 3],
             "loss": ["l1", 3, ["huber"], np.array(["huber", "squared"])],
-            "solver": ["newton", 3, [], optax.adam(0.1), lambda alpha: alpha, ["gd", "direct"], [["gd"]]],
+            "solver": ["newtonian", 3, [], optax.adam(0.1), lambda alpha: alpha, ["gd", "direct"], [["gd"]]],
             "schedule": ["warm", 3, ["linear"]],
             "delta": [1.0],
             "start": [0, ([0, 0], 0), ([0, 0, np.nan], 0), ([0, 0, 0], [0, 0]), "zeros"],

@@ -57,11 +57,13 @@ def test_a_loaded_model_is_the_one_saved(data, path, options):
     model.save(path)
     loaded = jaxreg.load(str(path))
     for field in dataclasses.fields(model):
-        np.testing.assert_equal(getattr(loaded, field.name), getattr(model, field.name), field.name)
+        if field.name != "own_loss":
+            np.testing.assert_equal(getattr(loaded, field.name), getattr(model, field.name), field.name)
     assert loaded.predict(X).tobytes() == model.predict(X).tobytes()
     assert repr(loaded) == repr(model)
     if model.stderr is not None:
-        np.testing.assert_array_equal(loaded.predict_interval(X), model.predict_interval(X))
+        kind = None if model.least_squares else "confidence"
+        np.testing.assert_array_equal(*(each.predict_interval(X, kind=kind) for each in (loaded, model)))
 
 
 def test_gaps_are_saved_as_strict_json(path):

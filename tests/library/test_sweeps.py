@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import jaxreg
-from jaxreg.selection import planning, row_problem
+from jaxreg.selection import minima, planning
 from tests.library import oracles
 from tests.library.oracles import BASES, assert_close, coefficients, parameters
 
@@ -138,7 +138,7 @@ def test_progress_rises_to_one(data):
 
 @pytest.mark.parametrize("options", [{}, {"alpha": [0.01, 0.1], "steps": 20}], ids=["optimum", "descent"])
 def test_degrees_penalties_and_folds_of_any_loss_run_side_by_side(monkeypatch, options):
-    searches, original = [], row_problem.minimise
-    monkeypatch.setattr(row_problem, "minimise", lambda *a: searches.append(a[1].shape[:2]) or original(*a))
+    searches, original = [], minima.minimise
+    monkeypatch.setattr(minima, "minimise", lambda *a: searches.append(a[1].shape[:2]) or original(*a))
     jaxreg.sweep(*oracles.problem(columns=1), loss="huber", degree=range(2, 8), l2=[0, 0.1, 1], **options)
     assert searches == [(6, 18)]

@@ -14,7 +14,8 @@ DRIFTING = x / 2 + np.cumsum(np.random.default_rng(0).normal(size=200))
 @pytest.mark.parametrize("options", [{}, {"loss": "huber"}])
 def test_a_drifting_series_is_validated_on_blocks(options):
     runs = jaxreg.sweep(x[:160], DRIFTING[:160], degree=range(1, 13), **options)
-    assert runs.best.degree == 1
+    # By Huber's own loss, degree 2 is a little better on the blocks, but not by a standard error.
+    assert (runs.best.degree, runs.simplest.degree) == (2 if options else 1, 1)
     assert options or oracles.rmse(runs.best.predict(x[160:]), DRIFTING[160:]) == pytest.approx(8.7, abs=0.05)
     assert "blocks" in runs.advice
     assert "blocks" in runs.best.notes[-1]

@@ -43,12 +43,12 @@ def test_a_duplicated_column_leaves_prediction_intervals_unchanged(data):
     "make",
     [
         lambda X, y: jaxreg.fit(X, y, l2=0.1),
-        lambda X, y: jaxreg.fit(X, y, loss="huber"),
+        lambda X, y: jaxreg.fit(X, y, loss="quantile"),
         lambda X, y: jaxreg.fit(X[:4], y[:4]),
         lambda X, y: jaxreg.fit(X, y, counts=np.full(40, 1 / 40)),
         lambda X, y: jaxreg.sweep(X, y, alpha=1e-4)[0],
     ],
-    ids=["ridge", "huber", "no freedom", "counts that sum to one", "unconverged"],
+    ids=["ridge", "quantile", "no freedom", "counts that sum to one", "unconverged"],
 )
 def test_absent_where_the_formulas_do_not_hold(data, make):
     model = make(*data)

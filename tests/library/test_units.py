@@ -8,9 +8,9 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import jaxreg
-from jaxreg.objective.losses import LOSSES
 from tests.library.oracles import assert_close, coefficients
 
+LOSSES = ("squared", "huber", "log_cosh")
 i = np.arange(100)
 X = np.column_stack([800 + 24 * (37 * i % 100), 1 + i % 5, 13 * i % 90]).astype(float)
 CLEAN = 50 + X @ [0.2, 10, -1.5] + 10 * np.sin(i)
@@ -42,6 +42,9 @@ def rescaled(y_power, x_power, column):
         *((loss, {"solver": "adam", "schedule": "cosine"}) for loss in LOSSES),
         ("squared", {"solver": "adam"}),
         (pinball, {}),
+        ("poisson", {}),
+        ("quantile", {}),
+        ("quantile", {"solver": "gd"}),
     ],
     ids=lambda value: getattr(value, "__name__", str(value)),
 )
@@ -63,6 +66,17 @@ def test_every_verdict(loss, options, y_power, x_power, column):
     assert list(runs.alpha) == list(expected.alpha)
     assert list(runs.status) == list(expected.status)
     assert runs.best_index == expected.best_index
+
+
+@pytest.mark.parametrize("loss", ["squared", "huber", "quantile", "poisson", "logistic"])
+@in_any_units
+def test_every_automatic_lasso(loss, y_power, x_power, column):
+    y_power, y = (0, Y > 400) if loss == "logistic" else (y_power, Y)
+    other = rescaled(y_power, x_power, column)[0], y * 10.0**y_power
+    runs, expected = (jaxreg.sweep(*data, loss=loss, l1="auto", folds=0) for data in (other, (X, y)))
+    assert set(runs.status) == {"converged"}
+    np.testing.assert_array_equal(runs.coef == 0, expected.coef == 0)
+    assert_close(runs[9].predict(other[0]) / 10.0**y_power, expected[9].predict(X), 1e-5)
 
 
 @pytest.mark.parametrize("unit", [1e-16, 1e-4, 1, 1e4, 1e16])
