@@ -30,7 +30,7 @@ def _links(rows: float, columns: int, target: float) -> None:
         def estimator(solver: str, loss: str = loss) -> Any:
             settings = {"solver": solver, "tol": 1e-8, "max_iter": 1000}
             if loss == "logistic":
-                return LogisticRegression(C=np.inf, **settings)
+                return LogisticRegression(alpha=0, **settings)
             return PoissonRegressor(alpha=0, **settings)
 
         def on_zscores(y: np.ndarray = y, estimator: Callable[[str], Any] = estimator) -> np.ndarray:

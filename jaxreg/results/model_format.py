@@ -13,7 +13,7 @@ from jaxreg.design.terms import ALONE, Form
 from jaxreg.linear.predictor import CLASSICAL, Predictor, Uncertainty
 from jaxreg.objective.means import CUSTOM, IDENTITY, MEANS
 from jaxreg.runtime import limits
-from jaxreg.runtime.errors import InputError, printable
+from jaxreg.runtime.errors import InputError, Message, printable
 from jaxreg.runtime.files import replacing
 from jaxreg.runtime.strict_json import Json, strict_fields
 
@@ -23,7 +23,7 @@ _NUMBERS = ("intercept", "scaled_intercept", "cost", "r2", "rmse")
 _ADDED_NUMBERS = ("quantile", "cv_loss", "adjusted_r2", "f_statistic", "aic", "deviance", "dispersion")
 _OPTIONAL_NUMBERS = ("intercept_stderr", "alpha", "delta", "cv_mse", *_ADDED_NUMBERS)
 _PER_TERM = ("coef", "scaled_coef", "shift", "divisor")
-_TEXTS = ("target", "status", "solver", "loss", "scale", "basis", "mean", "about_errors")
+_TEXTS = ("target", "status", "solver", "loss", "scale", "basis", "mean")
 
 
 def _checksum(model: Json) -> str:
@@ -95,6 +95,8 @@ def _fields(model: dict[str, Json]) -> dict[str, object]:
     terms = len(predictor.slopes)
     has_intervals = model["uncertainty"] is not None
     uncertainty = _uncertainty(_typed(model, "uncertainty", dict), terms) if has_intervals else None
+    errors = model["stderr"] is not None or model["intercept_stderr"] is not None
+    _require(has_intervals or not errors, "it has standard errors but no uncertainty")
     undetermined = uncertainty and uncertainty.intercept and model["intercept_stderr"] is None
     history = _array(model, "history", -1)
     _require(model["mean"] in (*MEANS, CUSTOM), "its mean is unknown")
@@ -104,6 +106,7 @@ def _fields(model: dict[str, Json]) -> dict[str, object]:
         "uncertainty": uncertainty,
         "stderr": None if model["stderr"] is None else _array(model, "stderr", terms),
         "history": history,
+        "about_errors": Message(_typed(model, "about_errors", str)),
         "positive": _typed(model, "positive", bool),
         "rank": None if model["rank"] is None else _typed(model, "rank", int),
         "history_steps": _counts(model, "history_steps", len(history)),
