@@ -4,17 +4,29 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
-from jaxreg.sklearn import Regressor
+from jaxreg.sklearn import Classifier, Regressor
 
 
 @pytest.mark.filterwarnings("ignore::jaxreg.RankWarning", "ignore::sklearn.exceptions.SkipTestWarning")
-@pytest.mark.parametrize("estimator", [Regressor(), Regressor(l2=0.01)], ids=repr)
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        Regressor(),
+        Regressor(l2=0.01),
+        Regressor(l1=0.01, devices=1),
+        Regressor(loss="poisson", l2=0.01),
+        # The checks' classes are separable.
+        pytest.param(Classifier(), marks=pytest.mark.filterwarnings("ignore::jaxreg.ConvergenceWarning")),
+        Classifier(l1=0.01, l2=0.01),
+    ],
+    ids=repr,
+)
 def test_passes_every_estimator_check(estimator):
     results = check_estimator(estimator)
     assert len(results) > 40
@@ -28,6 +40,13 @@ def test_matches_ridge_in_a_pipeline(H):
     theirs = make_pipeline(StandardScaler(), Ridge(alpha=0.1 * len(y))).fit(X, y)
     np.testing.assert_allclose(ours[-1].coef_, theirs[-1].coef_, rtol=1e-10)
     np.testing.assert_allclose(ours.predict(X), theirs.predict(X), rtol=1e-10)
+
+
+def test_the_classifier_matches_logistic_regression(H):
+    X, labels = StandardScaler().fit_transform(H[0]), np.where(np.sin(H[1]) + H[1] / 200 > 2, "dear", "cheap")
+    ours, theirs = Classifier().fit(X, labels), LogisticRegression(alpha=0, tol=1e-12).fit(X, labels)
+    np.testing.assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), rtol=1e-6)
+    assert ours.predict(X).tolist() == theirs.predict(X).tolist()
 
 
 def test_grid_search_finds_the_degree():

@@ -6,10 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxreg.design.basis import Basis, Index
+from jaxreg.design.gram import trusted_cholesky
 from jaxreg.runtime.linalg import triangular, with_rows
 
 _FEW_FOLDS = 5
-_POOLED_VALUES = 4_000_000
+_POOLED_VALUES = 1_000_000
+_WORTH_A_GRAM = 100  # columns
 
 
 class Moments(NamedTuple):
@@ -94,7 +96,7 @@ class Moments(NamedTuple):
         gap = (share * gaps).sum(axis=1, keepdims=True)
         within = parts.factor.reshape(count, size, -1, gaps.shape[-1])
         stacked = np.concatenate([within, (gaps - gap)[:, :, None]], axis=2) * np.sqrt(share)[..., None]
-        factor = triangular(stacked.reshape(count, -1, gaps.shape[-1]))
+        factor = _factors(stacked.reshape(count, -1, gaps.shape[-1]))
         rows = (self.rows[members] * present).sum(axis=1)
         return Moments(basis, rows, weight, origin[:, 0], offset[:, 0] + gap[:, 0], factor)
 
@@ -112,6 +114,13 @@ class Moments(NamedTuple):
         partner = np.where(sibling < 0, -1, outside_pairs.sets + sibling)
         members = np.vstack([[0, -1], np.column_stack([1 + index // 2, partner])])
         return concatenate([outside_pairs, self]).pool(members)
+
+
+def _factors(stacks: np.ndarray) -> np.ndarray:
+    if not _WORTH_A_GRAM < stacks.shape[2] < stacks.shape[1] / 2:
+        return triangular(stacks)
+    quick = (trusted_cholesky(rows.T @ rows) for rows in stacks)
+    return np.array([triangular(rows) if R is None else R for rows, R in zip(stacks, quick, strict=True)])
 
 
 def concatenate(parts: Sequence[Moments]) -> Moments:

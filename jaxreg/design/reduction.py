@@ -14,17 +14,15 @@ import numpy as np
 from jaxreg.design.basis import Basis
 from jaxreg.design.batch import Batch
 from jaxreg.design.device_rows import DeviceRows
+from jaxreg.design.gram import correlation_of, trusted_cholesky
 from jaxreg.design.host_rows import HostRows
 from jaxreg.design.moments import Moments
 from jaxreg.design.terms import Form
 from jaxreg.runtime.errors import InputError
 from jaxreg.runtime.limits import LARGEST, SMALLEST
-from jaxreg.runtime.linalg import EPS, column_norms, interruptibly, invert_upper, triangular
+from jaxreg.runtime.linalg import EPS, column_norms, interruptibly, triangular
 from jaxreg.runtime.placement import Placement, holding
 
-# Bounds on the trace of the inverse correlation matrix; times EPS, that is the relative error.
-_TRUSTED_TERMS = 1e5
-_TRUSTED_TARGET = 1e6
 _SMALL_QR = 200_000
 _WORTH_A_PILOT = 4_000_000
 
@@ -72,7 +70,7 @@ def reduce_rows(batch: Batch, form: Form, placement: Placement | None) -> Moment
     extremes = extremes if form.degree > 1 else _usable(seen)
     if not np.isfinite(gram).all():
         raise UnusableValues
-    factor = _trusted_cholesky(gram)
+    factor = trusted_cholesky(gram)
     if factor is None:
         whitening, unwhitening = _whitening(gram)
         factor = triangular(_square_root(rows.gram(basis, origin, trend, whitening)[0]) @ unwhitening)
@@ -145,34 +143,15 @@ def _close_trend(sample: np.ndarray) -> np.ndarray | None:
     return (slopes + np.linalg.solve(normal, (y - terms @ slopes) @ terms)) / norms
 
 
-def _correlation(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A unit diagonal, and the norms that restore it. Columns of zeros stay exactly zero that way."""
-    norms = np.sqrt(gram.diagonal())
-    divisor = np.where(norms > 0, norms, 1)
-    correlation = gram / divisor / divisor[:, None]
-    np.fill_diagonal(correlation, 1)
-    return correlation, norms
-
-
-def _trusted_cholesky(gram: np.ndarray) -> np.ndarray | None:
-    correlation, norms = _correlation(gram)
-    try:
-        R = interruptibly(np.linalg.cholesky, correlation, upper=True)
-    except np.linalg.LinAlgError:
-        return None
-    growth = column_norms(invert_upper(R)) ** 2
-    return R * norms if growth[:-1].sum() < _TRUSTED_TERMS and growth[-1] < _TRUSTED_TARGET else None
-
-
 def _whitening(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A rotation between two column scalings, and its inverse. Being a rotation, it loses no accuracy."""
-    correlation, norms = _correlation(gram)
+    correlation, norms = correlation_of(gram)
     values, vectors = interruptibly(np.linalg.eigh, correlation)
     sizes = values.clip(min=EPS * values[-1]) ** 0.5
     return vectors / sizes / np.where(norms > 0, norms, np.inf)[:, None], (vectors * sizes).T * norms
 
 
 def _square_root(gram: np.ndarray) -> np.ndarray:
-    correlation, norms = _correlation(gram)
+    correlation, norms = correlation_of(gram)
     values, vectors = interruptibly(np.linalg.eigh, correlation)
     return (vectors * values.clip(min=0) ** 0.5).T * norms

@@ -148,6 +148,8 @@ def _rounded_pinball(prediction: Array, y: Array, quantile: Array, width: Array)
 
 
 def _poisson_saturated(y: np.ndarray) -> np.ndarray:
+    if (top := y.max()) < len(y) / 4 and ((counts := y.astype(int)) == y).all():
+        return _poisson_saturated(np.arange(top + 1))[counts]
     return np.where(y < 1e6, gammaln(y + 1) - xlogy(y, y) + y, 0.5 * np.log(2 * np.pi * y.clip(min=1)))
 
 

@@ -122,29 +122,3 @@ def kinked_minimum(hessian: Hessian, gradient: np.ndarray, start: np.ndarray, ki
 
     first = widened(start, xp.asarray(0), moved=False)
     return repeat(lambda guess: guess.going & (guess.rounds < 100 + 20 * size), advance, first).v
-
-
-def kinked_path(
-    hessian: Hessian, gradient: np.ndarray, strengths: np.ndarray, wall: np.ndarray
-) -> np.ndarray:
-    """The minima for kinks of these falling strengths, given the gradient at zero. `wall` is 0 or infinity.
-
-    Between two changes of the zeros the minimum moves on a line, so one solution serves many strengths.
-    """
-    path, v, done = np.empty((len(strengths), len(gradient))), np.zeros(len(gradient)), 0
-    while done < len(strengths):
-        kinks = Kinks(strengths[done] + wall, strengths[done] + 0 * v)
-        path[done] = v = kinked_minimum(hessian, gradient + hessian @ v, v, kinks)
-        later = strengths[done + 1 : done + 33, None]
-        if len(later):
-            sides = np.sign(v)
-            ahead = v + (strengths[done] - later) * solve_on(hessian, v != 0, sides)
-            pull = -gradient - (hessian @ ahead.T).T
-            holds = np.where(v == 0, (pull <= later) & (-pull <= later + wall), ahead * sides > 0)
-            # Where the Hessian is nearly singular, the line itself is in doubt.
-            holds &= abs(pull * sides - later * abs(sides)) <= 1e-12 * abs(gradient).max()
-            count = int(np.append(holds.all(axis=1), False).argmin())
-            path[done + 1 : done + 1 + count] = ahead[:count]
-            v, done = kinks.stopped(sides, ahead[min(count, len(later) - 1)]), done + count
-        done += 1
-    return path

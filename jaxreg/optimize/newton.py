@@ -9,7 +9,7 @@ from jaxreg.optimize.kinks import Kinks, kinked_minimum, solve_on
 from jaxreg.runtime.control import Truth, either, repeat
 
 _MOST_EVALUATIONS, _MOST_TRIALS = 1000, 40
-_STALE = 0.1  # a kept Hessian must shrink each step by this much
+_STALE = 0.2  # a kept Hessian must shrink each step by this much
 _NARROWING = 0.1
 
 
@@ -64,10 +64,14 @@ def newton(
     xp, eps = start.__array_namespace__(), np.finfo(start.dtype).eps
     every, zero, one = xp.ones(len(start), bool), xp.asarray(0), xp.ones((), start.dtype)
 
+    last = eps ** (1 / 3) * goal.unit / 3
+
     def rough(v: np.ndarray) -> np.ndarray | float:
         return 0.0 if kinks is None else kinks.slopes(v) @ v
 
-    def aimed(v: np.ndarray, at: Local, before: np.ndarray | None, evaluations: np.ndarray) -> _State:
+    def aimed(
+        v: np.ndarray, at: Local, before: np.ndarray | None, evaluations: np.ndarray, stale: bool = False
+    ) -> _State:
         if kinks is None:
             step = -solve_on(at.hessian, every, at.gradient)
             gain = -at.gradient @ step
@@ -77,7 +81,8 @@ def newton(
             gain = (kinks.slopes(v) - beyond) @ v - (at.gradient + beyond) @ step  # without cancellation
         size = xp.sqrt(step @ step)
         shrinking = one if before is None else xp.minimum(size / xp.sqrt(before @ before), 1)
-        done = (size <= eps ** (1 / 3) * goal.unit) & (size * shrinking <= eps**0.55 * goal.unit)
+        left = size * (shrinking if stale or not thrifty else min(shrinking, 100 * size / goal.unit))
+        done = (size <= 3 * last) & (left <= eps**0.55 * goal.unit)
         done |= (gain <= goal.enough) | ((gain <= goal.unseen) & (shrinking > 0.5) & (before is not None))
         # Without curvature, the step has no meaningful length.
         length = xp.minimum(100 * (goal.unit + xp.sqrt(v @ v)) / size, one)
@@ -88,7 +93,13 @@ def newton(
     def advance(state: _State) -> _State:
         v, at, step, gain, length, shrinking, _, trials, evaluations = state
         end = v + length * step
-        there = expand(end, at.hessian if thrifty and shrinking < _STALE and not trials else None)
+        # The last evaluation is to have its own Hessian, which makes the last step exact.
+        keep = thrifty and bool(
+            shrinking < _STALE and not trials and not 0 < shrinking**2 * (step @ step) < last**2
+        )
+        there = expand(end, at.hessian if keep else None)
+        if keep:
+            there = there._replace(hessian=_updated(at.hessian, end - v, there.gradient - at.gradient))
         rise, turn = there.value - at.value + (rough(end) - rough(v)), (there.gradient - at.gradient) @ step
         # Where rounding hides the change in the cost, the slope there tells whether it fell.
         hidden = (abs(rise) <= 100 * eps * (abs(at.value) + rough(v))) & (turn <= 1.8 * gain)
@@ -100,18 +111,30 @@ def newton(
             share = xp.where(share > 0.02, xp.minimum(share, 0.5), xp.where(turn > gain, 0.02, 0.2))
             return state._replace(length=length * share, trials=trials + 1, evaluations=evaluations + 1)
 
-        return either(fell, lambda: aimed(end, there, length * step, evaluations + 1), shorter)
+        return either(fell, lambda: aimed(end, there, length * step, evaluations + 1, keep), shorter)
 
     def going(state: _State) -> np.ndarray:
         return ~state.done & (state.trials < _MOST_TRIALS) & (state.evaluations < _MOST_EVALUATIONS)
 
-    v, at, step, gain, _, shrinking, done, *_ = repeat(going, advance, aimed(start, at, None, zero))
+    v, at, step, gain, _, shrinking, done, *_ = repeat(going, advance, aimed(start, at, None, zero, thrifty))
     # The last step needs no check where the cost has behaved as the Hessian says.
     trusted = done & (abs(gain) <= xp.maximum(goal.enough, eps ** (1 / 3) * abs(at.value + rough(v))))
     trusted &= (shrinking <= 0.5) | (gain <= goal.enough) | (step @ step <= eps * goal.unit**2)
     value = at.value + rough(v) - xp.where(trusted, gain - 0.5 * step @ at.hessian @ step, 0)
     end, gradient = xp.where(trusted, v + step, v), at.gradient + xp.where(trusted, at.hessian @ step, 0)
     return Bottom(end, value, gradient, at.hessian, step, done & xp.isfinite(value))
+
+
+def _updated(hessian: np.ndarray, moved: np.ndarray, turned: np.ndarray) -> np.ndarray:
+    """BFGS's correction, for a step that turned the gradient by this much."""
+    expected = hessian @ moved
+    if not 0 < 0.1 * (moved @ expected) < moved @ turned < np.inf:
+        return hessian
+    return (
+        hessian
+        + np.outer(turned, turned / (moved @ turned))
+        - np.outer(expected, expected / (moved @ expected))
+    )
 
 
 class Sharpened(NamedTuple):

@@ -90,24 +90,46 @@ class Search:
     ) -> tuple[np.ndarray, Local] | None:
         """Of many rows, a sample's minimum is near theirs, and its Hessian will do."""
         _, _, rows, shared, loss, unit = self._training
-        stride = min(_THINNING, len(rows.y) // max(_LEAST_SAMPLE, 100 * len(self.v)))
+        stride = len(rows.y) // max(_LEAST_SAMPLE, 100 * len(self.v))
         if stride < 4 or shared or self._hessian is not None:
             return None
-        few = select(rows, slice(None, None, stride))
-        sums = RowSums(
-            few, self.coordinates, loss, len(few.y) if few.weights is None else float(few.weights.sum())
+        v, ceiling = self.v, np.inf
+        for each in [stride, _THINNING] if stride > 3 * _THINNING else [min(stride, _THINNING)]:
+            few = select(rows, np.arange(0, len(rows.y), each))
+            weight = len(few.y) if few.weights is None else float(few.weights.sum())
+            sums = RowSums(few, self.coordinates, loss, weight)
+            first = sums.expand(v, None, setting)
+            bend, ceiling = first.hessian.diagonal().max(), min(ceiling, first.value + abs(first.value))
+            # As if it had a few more rows, since it may lack a rare category.
+            steadying = np.diag((np.arange(len(v)) > 0) * 4 * bend / len(few.y)) + (
+                0 if ridge is None else ridge
+            )
+            goal = Goal(unit, 0.0, 2 * len(v) / len(few.y) * min(abs(first.value), bend * unit**2))
+            near = newton(
+                functools.partial(_ridged, sums, steadying, setting),
+                v,
+                _with_ridge(first, steadying, v),
+                kinks,
+                goal,
+            )
+            if not near.found:
+                return None
+            v = near.v
+        at = _ridged(self.sums, ridge, setting, v, near.hessian)
+        return (v, at) if at.value <= max(ceiling, 2 * near.value) else None
+
+    def curvature(self, v: np.ndarray) -> Local | None:
+        """The last true Hessian, if no column has moved any row's prediction noticeably from there to v."""
+        design, index = self._training[:2]
+        if self.sums.last is None or design.moments.basis.degree > 1:
+            return None
+        moved = self.coordinates.theta(v - self.sums.last[0])
+        shifts = moved[1:] / design.divisor[index] * design.moments.basis.half_range[index]
+        return (
+            self.sums.last[1]
+            if max(abs(shifts).max(), abs(v - self.sums.last[0])[0]) < 1e-5 * self._training.unit
+            else None
         )
-        first = sums.expand(self.v, None, setting)
-        # As if it had a few more rows, since it may lack a rare category.
-        steadying = np.diag(
-            np.append(0, np.full(len(self.v) - 1, 4 * first.hessian.diagonal().max() / len(few.y)))
-        )
-        steadying += 0 if ridge is None else ridge
-        expand = functools.partial(_ridged, sums, steadying, setting)
-        goal = Goal(unit, 0.0, 1e-3 * min(abs(first.value), first.hessian.diagonal().max() * unit**2))
-        near = newton(expand, self.v, _with_ridge(first, steadying, self.v), kinks, goal)
-        at = _ridged(self.sums, ridge, setting, near.v, expand(near.v, None).hessian)
-        return (near.v, at) if near.found and at.value <= first.value + abs(first.value) else None
 
     def is_long(self, step: np.ndarray) -> bool:
         return not self._training.loss.rounded and bool(step @ step > (1e-4 * self._training.unit) ** 2)

@@ -44,27 +44,30 @@ class Fitted(NamedTuple):
 def infer(training: Training, fitted: Fitted) -> Inferred:
     design, axes, slopes, level, loss, setting = fitted
     settings, count, width = training.settings, training.summary.observations, len(axes)
-    axes, weight, shared = axes[:, axes.any(axis=0)], design.moments.weight[0], not training.whole_here
+    weight, shared = design.moments.weight[0], not training.whole_here
     kind = SANDWICH if settings.covariance == CLASSICAL and not loss.likelihood else settings.covariance
     if shared and kind in ("hac", CLUSTERED):
         raise InputError(
             Keyword("clusters" if kind == CLUSTERED else "covariance"), " needs the rows in one process"
         )
-    coordinates, freedom = (
+    coordinates, live = (
         Coordinates(design, 0, axes, training.summary.rows),
-        count - axes.shape[1] - design.intercept,
+        np.append(design.intercept, axes.any(axis=0)),
     )
+    freedom = count - np.count_nonzero(live)
     if freedom <= 0:
         return Inferred(None, "there are no more rows than coefficients")
     # The design's triangular factor takes the coefficients to the whitened ones.
     F = design.factor[0, :, :width]
     v = np.append(design.y_mean[0] + level, (F @ axes).T @ (F @ (slopes[:width] * design.divisor[0, :width])))
-    v[0], live = v[0] * design.intercept, np.arange(len(v)) >= (not design.intercept)
+    v[0] *= design.intercept
 
     root = np.eye(len(v))[:, live]  # of the inverse Hessian
     if not loss.quadratic:
-        with beside(rows := training.rows(0)):
-            local = RowSums(rows, coordinates, loss, weight, shared).expand(v, None, setting, signed=True)
+        local = training.curvature if design.moments.basis.degree == 1 else None
+        if local is None:
+            with beside(rows := training.rows(0)):
+                local = RowSums(rows, coordinates, loss, weight, shared).expand(v, None, setting, signed=True)
         bends, directions = np.linalg.eigh(np.nan_to_num(local.hessian[live][:, live]))
         root = root @ directions / np.sqrt(bends)
         step, unit = root @ (local.gradient @ root), 1 if loss.mean else design.y_spread[0]
@@ -123,6 +126,8 @@ class _Pass:
         linear = columns.dot(self._theta[1:]) + self._theta[0] + (0 if rows.offset is None else rows.offset)
         if loss.quadratic:  # by hand, so that an exact fit need not start JAX
             slopes, bends = np.asarray(linear - rows.y), np.ones(len(linear))
+        elif loss.binary and self._meat is None:  # which has no dispersion
+            slopes = bends = np.zeros(len(linear))
         else:
             _, slopes, bends = np.asarray(
                 derivatives(loss, linear, rows.y, self._fitted.setting, None, capacity(self._rows))

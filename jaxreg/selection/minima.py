@@ -79,6 +79,13 @@ def _by_newton(sets: RowProblem, design: Design, which: np.ndarray, start: np.nd
                     level = _level(sets, design)[run]
                     separating[run][search.blamed(bottom, level, grid.positive, setting)] = True
             params[run][: 1 + width], value[run] = search.coordinates.theta(bottom.v), bottom.value
+            if (
+                index == 0
+                and kind == "plain"
+                and sets.loss.built_in
+                and (known_there := search.curvature(bottom.v))
+            ):
+                sets.curvature = known_there
             found[run] = bottom.found and not doubtful
     return Solved(design, which, Minima(params, value, found, [value.flat[0]]), separating)
 

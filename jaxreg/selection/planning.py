@@ -186,6 +186,8 @@ def _run_block(
                 )
                 if first == 0 and count > 1 and not (settings.loss.built_in or settings.loss.mean):
                     warn_of_a_link(rows)
+                if first == 0 and stepping.solver is NEWTON:
+                    training.curvature = rows.curvature or training.curvature
                 del rows  # a fold's rows are a copy, and the next fold's are about to be made
         now.progress(1)
         if training.held_out is None:

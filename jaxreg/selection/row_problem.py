@@ -21,6 +21,7 @@ from jaxreg.objective.losses import Loss
 from jaxreg.objective.threshold import centre_and_spread, default_delta, sample_positions
 from jaxreg.optimize.loop import evaluate_all
 from jaxreg.optimize.minimum import Evaluate
+from jaxreg.optimize.newton import Local
 from jaxreg.optimize.problem import Problem, Stepping
 from jaxreg.optimize.solvers import BFGS
 from jaxreg.optimize.step import Method
@@ -82,6 +83,8 @@ class RowProblem:
         self.loss, self._conditioning = loss, conditioning
         self.where = stepping.placement or self._default_placement()
         self._placed: dict[tuple[int, type], Rows] = {}
+        self.curvature: Local | None = None
+        """At the first set's unpenalised minimum of degree 1, if the search has left it."""
         self._whole: dict[int, Batch] = {}
 
         self.setting = np.full(self.free.shape[:2], delta or np.resize(grid.variants.quantile, grid.size))

@@ -24,6 +24,8 @@ class RowSums:
         count, self._width = len(rows.y), max(coordinates.size - 1, rows.X.shape[1])
         self._held = isinstance(rows.X, np.ndarray) and coordinates.holds(count)
         self._rows = rows._replace(X=coordinates.columns(rows.X)) if self._held else rows
+        self.last: tuple[np.ndarray, Local] | None = None
+        """The last point at which the Hessian was computed."""
         self._room = capacity(count if self._held else room_for(count, self._width))
 
     def expand(
@@ -68,4 +70,6 @@ class RowSums:
             gradient, hessian = gradient @ back, back.T @ hessian @ back if kept is None else hessian
         if not coordinates.intercept:
             gradient[0], hessian[:1], hessian[:, 0] = 0, 0, 0
-        return Local(sums[0, 0], gradient, hessian if kept is None else kept)
+        local = Local(sums[0, 0], gradient, hessian if kept is None else kept)
+        self.last = (v, local) if kept is None else self.last
+        return local

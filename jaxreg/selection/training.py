@@ -26,6 +26,7 @@ from jaxreg.design.reduction import reduce_rows, rows_on
 from jaxreg.linear.predictor import CLASSICAL
 from jaxreg.linear.serial import Stretches, stretches_of
 from jaxreg.objective.losses import Loss
+from jaxreg.optimize.newton import Local
 from jaxreg.results.summary import Summary
 from jaxreg.runtime import limits
 from jaxreg.runtime.arrays import is_many
@@ -42,6 +43,8 @@ class Training:
     def __init__(self, X: Data | Summary, y: Column | None, options: Options, settings: Settings) -> None:
         self.settings, self.source, self._options = settings, None, options
         self.counted = "counts" in options
+        self.curvature: Local | None = None
+        """As `RowProblem.curvature`. It saves the standard errors a pass."""
         self.stretches: Stretches | None = None
         if isinstance(X, Summary):
             _check_summary(X, y, options, settings)
