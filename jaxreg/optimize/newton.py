@@ -81,7 +81,9 @@ def newton(
             gain = (kinks.slopes(v) - beyond) @ v - (at.gradient + beyond) @ step  # without cancellation
         size = xp.sqrt(step @ step)
         shrinking = one if before is None else xp.minimum(size / xp.sqrt(before @ before), 1)
-        left = size * (shrinking if stale or not thrifty else min(shrinking, 100 * size / goal.unit))
+        left = size * shrinking
+        if thrifty:  # a kept Hessian may be far out along an axis that only a few rows have
+            left = 100 * left if stale else min(left, 100 * size**2 / goal.unit)
         done = (size <= 3 * last) & (left <= eps**0.55 * goal.unit)
         done |= (gain <= goal.enough) | ((gain <= goal.unseen) & (shrinking > 0.5) & (before is not None))
         # Without curvature, the step has no meaningful length.
@@ -118,8 +120,7 @@ def newton(
 
     v, at, step, gain, _, shrinking, done, *_ = repeat(going, advance, aimed(start, at, None, zero, thrifty))
     # The last step needs no check where the cost has behaved as the Hessian says.
-    trusted = done & (abs(gain) <= xp.maximum(goal.enough, eps ** (1 / 3) * abs(at.value + rough(v))))
-    trusted &= (shrinking <= 0.5) | (gain <= goal.enough) | (step @ step <= eps * goal.unit**2)
+    trusted = done & ((shrinking <= 0.5) | (gain <= goal.enough) | (step @ step <= eps * goal.unit**2))
     value = at.value + rough(v) - xp.where(trusted, gain - 0.5 * step @ at.hessian @ step, 0)
     end, gradient = xp.where(trusted, v + step, v), at.gradient + xp.where(trusted, at.hessian @ step, 0)
     return Bottom(end, value, gradient, at.hessian, step, done & xp.isfinite(value))

@@ -38,11 +38,11 @@ def _solved(sets: RowProblem, design: Design, which: np.ndarray) -> Solved:
     solver, loss = sets.stepping.solver, sets.loss
     if solver is not NEWTON and not needs_newton(loss, sets.grid.kinked):
         return Solved(design, which, _by_bfgs(sets, design), np.zeros(sets.free[..., 1:].shape, bool))
-    if solver is BFGS:  # Newton's method adds the exact zeros, and the proof that there is a minimum
-        start = _by_bfgs(sets, design).params
-    else:
-        start = _level(sets, design) if loss.built_in else _usable_start(sets, design, [])[0]
+    start = _level(sets, design) if loss.built_in else _usable_start(sets, design, [])[0]
     solved = _by_newton(sets, design, which, start)
+    # BFGS cannot tell that there is no minimum, nor end on a kink, so Newton's method goes before and after.
+    if solver is BFGS and not solved.separating.any():
+        solved = _by_newton(sets, design, which, _by_bfgs(sets, design).params)
     stuck = which & ~solved.minima.found & ~solved.separating.any(axis=2)
     if loss.built_in or not stuck.any():
         return solved

@@ -195,6 +195,7 @@ class RowProblem:
 
     def training_set(self, design: Design, index: int) -> TrainingSet:
         shared, unit = self.where.spans_processes, float(self.spread[index, 0]) or 1.0
+        unit = min(unit, self.setting[index].min()) if self.loss.robust else unit
         if index not in self._whole:
             self._whole[index] = _on_devices(self.batches[index], self.stepping.placement)
         return TrainingSet(design, index, self._whole[index], shared, self.loss, unit)

@@ -54,13 +54,22 @@ def cases(weights, labels):
         "log_cosh": {**rates, "loss": "log_cosh", "folds": labels},
         "custom": {**rates, "loss": quartic},
         "minimum": {"loss": "huber", "l2": [0, 0.1], "folds": 0},
+        "lasso": {"l1": [0.01, 1], "positive": True, "folds": labels},
+        "quantile": {"loss": "quantile", "quantile": 0.8, "l1": [0, 0.05], "folds": labels},
+        "poisson": {"loss": "poisson", "degree": [1, 2], "offset": np.log(weights), "folds": labels},
+        "logistic": {**rates, "loss": "logistic", "l1": 0.01, "offset": weights, "weights": weights},
         "sgd": {"solver": "sgd", "alpha": [0.001, 0.003, 0.01], "epochs": 3, "batch_size": 7},
     }
 
 
 def results(X, y, options):
+    if options.get("loss") in ("logistic", "poisson"):
+        y = np.asarray(y) > 112 if options["loss"] == "logistic" else (np.asarray(y) / 10).round().clip(min=0)
     runs = jaxreg.sweep(X, y, **options)
-    return {name: np.nan_to_num(getattr(runs, name)).tolist() for name in ("coef", "history", "cv_mse")}
+    figures = {name: getattr(runs, name) for name in ("coef", "history", "cv_mse", "cv_loss")}
+    if runs[0].stderr is not None:
+        figures["stderr"] = runs[0].stderr / runs[0].coef
+    return {name: np.nan_to_num(values).tolist() for name, values in figures.items()}
 
 
 def four_devices():

@@ -45,7 +45,7 @@ def test_every_jitted_path_lowers_for_cuda_without_tf32(monkeypatch):
         resident = jax.device_put((X, Y))
     for name, options in CASES.items():
         if name not in ("log_cosh", "custom"):
-            jaxreg.sweep(*resident, **options, devices=1)
+            jobs.results(*resident, options | {"devices": 1})
     jaxreg.fit(*resident, solver="gd", devices=1)
     jaxreg.gradient(np.ones(3, np.float32), 0.0, X, Y, loss="log_cosh")
 

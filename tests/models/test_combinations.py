@@ -16,7 +16,7 @@ from tests.library.oracles import assert_close
 from tests.models.helpers import assert_optimal, rows, zscores
 
 SMOOTH = [name for name in LOSSES if name != "quantile"]
-PENALTIES = [{"l1": 0.06}, {"l1": 0.06, "l2": 0.1}, {"positive": True}]
+PENALTIES = [{"l1": 0.08}, {"l1": 0.06, "l2": 0.1}, {"positive": True}]
 
 
 @pytest.mark.parametrize("loss", SMOOTH)

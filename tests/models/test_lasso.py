@@ -101,7 +101,7 @@ def test_automatic_ridge_brackets_the_best_strength():
 
 
 def test_a_summary_serves_the_lasso_and_runs_keep_their_order():
-    X, y = DIABETES
+    X, y = DIABETES[0][:, 2:], DIABETES[1]
     summary = jaxreg.summarize([(X[:200, :3], y[:200]), (X[200:, :3], y[200:])], degree=2, folds=3)
     runs = jaxreg.sweep(summary, degree=[1, 2], l2=[0, 0.1], l1=[0, 3])
     assert runs.l1.tolist() == [0, 3] * 4

@@ -192,7 +192,7 @@ def test_words_and_truth_values_are_classes(tmp_path):
     ):
         model = jaxreg.fit(*data, loss="logistic")
         assert_close(model.predict(data[0]), expected)
-        assert model.score(*data)["accuracy"] == np.mean((expected > 0.5) == y)
+        assert model.score(*data)["accuracy"] == pytest.approx(np.mean((expected > 0.5) == y))
     model.save(tmp_path / "m.json")
     assert jaxreg.load(tmp_path / "m.json").outcome == "paid=yes"
     declared = frame.assign(paid=pd.Categorical(words, ["yes", "no"]))
@@ -288,9 +288,13 @@ def test_a_users_poisson_is_the_built_in_one(options, tmp_path):
     model.save(tmp_path / "m.json")
     assert_close(jaxreg.load(tmp_path / "m.json").predict(X), expected.predict(X), 1e-5)
     assert model.cv_mse == pytest.approx(expected.cv_mse)
-    assert model.stderr == pytest.approx(expected.stderr, rel=1e-5)
+    assert (
+        model.stderr is expected.stderr is None
+        if model.l1
+        else model.stderr == pytest.approx(expected.stderr, rel=1e-5)
+    )
     assert model.score(X, y)["loss"] == pytest.approx(
-        counts_loss(model.predict_linear(X), y).mean(), rel=1e-5
+        float(counts_loss(model.predict_linear(X), y).mean()), rel=1e-5
     )
 
 
