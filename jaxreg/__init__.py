@@ -11,6 +11,7 @@ __lazy_modules__ = [
     "jaxreg.plots",
     "jaxreg.results.cost_sweep",
     "jaxreg.results.diagnosis",
+    "jaxreg.results.loading",
     "jaxreg.results.model",
     "jaxreg.results.summary",
     "jaxreg.results.sweep",
@@ -31,7 +32,8 @@ from jaxreg.objective.losses import Loss
 from jaxreg.optimize.descend import descend
 from jaxreg.results.cost_sweep import CostSweep
 from jaxreg.results.diagnosis import Diagnosis
-from jaxreg.results.model import Model, load
+from jaxreg.results.loading import load
+from jaxreg.results.model import Model
 from jaxreg.results.summary import Summary
 from jaxreg.results.sweep import Sweep
 from jaxreg.runtime.errors import (

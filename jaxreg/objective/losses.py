@@ -201,3 +201,17 @@ def loss_for(choice: object) -> Loss:
     if not isinstance(choice, str) or choice not in LOSSES:
         raise unknown("loss", choice, LOSSES)
     return LOSSES[choice]
+
+
+def _lost(prediction: Array, y: Array) -> Array:
+    raise InputError("a file cannot hold a loss of your own; give it with jaxreg.load(path, loss=...)")
+
+
+def lost_loss(name: str, mean: str) -> Loss:
+    """Stands in for a user's loss in what was saved."""
+    known = means.MEANS.get(mean)
+    return Loss(_lost, known.of if known and mean != means.IDENTITY else None, name=name)
+
+
+def is_lost(loss: Loss) -> bool:
+    return loss.value is _lost

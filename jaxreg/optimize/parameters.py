@@ -37,6 +37,13 @@ class Parameters[P]:
             jax.tree.unflatten(self._structure, [next(moved) if moves else leaf for leaf, moves in pairs]),
         )
 
+    @property
+    def size(self) -> int:
+        return sum(leaf.size for leaf in jax.tree.leaves(self.start))
+
+    def from_vectors(self, vectors: np.ndarray) -> P:
+        return self.whole(self.unflattened(vectors))
+
     def unflattened(self, vectors: np.ndarray) -> Tree:
         """From the moving leaves side by side along the last axis, under any leading axes."""
         leaves, structure = jax.tree.flatten(self.start)

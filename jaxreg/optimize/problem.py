@@ -91,6 +91,8 @@ class Stepping(NamedTuple):
     """The most entries of the history to keep."""
     placement: "Placement | None"
     progress: Progress
+    name: str = ""
+    """As the results show it."""
     kinked: bool = False
     """The minimum lies on kinks of the cost, where steps never come to rest."""
 

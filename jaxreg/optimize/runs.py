@@ -27,6 +27,8 @@ class Runs(NamedTuple):
     alpha: np.ndarray
     alpha_max: np.ndarray
     safe_alpha: np.ndarray
+    initial: np.ndarray
+    """The cost at the start."""
     history: np.ndarray
     path: np.ndarray | None = None
     gradients: np.ndarray | None = None
@@ -36,7 +38,9 @@ class Runs(NamedTuple):
         """Runs that had no rate."""
         none, zero = np.full(len(cost), np.nan), np.zeros(len(cost), int)
         excess, status = np.where(found, zero, none), np.where(found, zero + CONVERGED, SLOW)
-        return cls(np.ones(1, int), {}, params, cost, excess, status, zero, none, none, none, cost[:, None])
+        return cls(
+            np.ones(1, int), {}, params, cost, excess, status, zero, none, none, none, none, cost[:, None]
+        )
 
     def labelled(self, **labels: np.ndarray) -> Self:
         return self._replace(labels={**self.labels, **labels})

@@ -87,7 +87,18 @@ def judge(descent: Descent, alphas: np.ndarray, yardstick: Yardstick, stepping: 
     status[diverged | ~np.isfinite(descent.value)] = DIVERGED
     cost, excess = np.fmin(history[:, -1], np.inf), np.fmin(descent.value - lowest, np.inf).clip(min=0)
     return Runs(
-        descent.steps, {}, descent.params, cost, excess, status, arrived, alpha, limit, safe, *descent[-3:]
+        descent.steps,
+        {},
+        descent.params,
+        cost,
+        excess,
+        status,
+        arrived,
+        alpha,
+        limit,
+        safe,
+        descent.initial + offset,
+        *descent[-3:],
     )
 
 

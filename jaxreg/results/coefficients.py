@@ -25,7 +25,7 @@ from jaxreg.linear.identification import (
 from jaxreg.linear.predictor import Predictor
 from jaxreg.linear.refinement import AFFORDABLE_VALUES, could_gain, refine
 from jaxreg.linear.serial import Stretches
-from jaxreg.objective.losses import Loss
+from jaxreg.objective.losses import Loss, is_lost
 from jaxreg.objective.penalties import Penalty
 from jaxreg.optimize.runs import CONVERGED, STATUSES, Runs
 from jaxreg.results.diagnosis import Diagnosis, examine
@@ -33,6 +33,7 @@ from jaxreg.results.model import Model
 from jaxreg.results.statistics import (
     Inferred,
     Statistics,
+    alike_errors,
     doubts,
     of_least_squares,
     of_likelihood,
@@ -52,6 +53,7 @@ class How(NamedTuple):
     positive: bool
     covariance: str
     equal_precision: bool
+    intercept: bool
 
 
 @dataclass
@@ -72,6 +74,8 @@ class Fits:
     """The only rows that are kept."""
     inferred: dict[int, Inferred] = field(default_factory=dict)
     """By degree, where the classical errors of least squares will not do."""
+    serial: dict[int, float] = field(default_factory=dict)
+    """By degree, as far as it is known: the correlation of neighbouring errors if it matters, or else 0."""
 
     @cached_property
     def unpenalised(self) -> np.ndarray:
@@ -221,14 +225,10 @@ class Fits:
         path, gradients = (None if part is None else part[run, :, : 1 + width].copy() for part in runs[-2:])
         predictor = Predictor(basis, origin, slopes, float(moments.origin[0, -1] + level), blind)
         if uncertainty:
+            if basis.degree not in self.serial and self.stretches:
+                self.serial[basis.degree] = alike_errors(self.stretches, predictor, loss, design.y_size[0])
             about_errors = doubts(
-                uncertainty,
-                statistics,
-                predictor,
-                loss,
-                self.stretches,
-                design.y_size[0],
-                summary.observations,
+                uncertainty, statistics, self.serial.get(basis.degree, 0), summary.observations
             )
         else:
             about_errors = why_no_errors(loss, plain, converged, inferred)
@@ -252,11 +252,11 @@ class Fits:
             r2=float(1 - mse / variance) if variance > 0 else np.nan,
             rmse=float(np.sqrt(mse)),
             cv_mse=_optional(labels["cv_mse"][run]),
-            solver=str(labels["solver"][run]).partition(" ")[0],
+            solver=str(labels["method"][run]),
             cv_loss=_optional(labels["cv_loss"][run]),
             loss=loss.name,
             mean=loss.mean_name,
-            own_loss=None if loss.built_in else loss,
+            own_loss=None if loss.built_in or is_lost(loss) else loss,
             scale=self.how.scale,
             basis=self.how.basis,
             l1=float(labels["l1"][run]),
@@ -275,6 +275,13 @@ class Fits:
             path=path,
             gradients=gradients,
         )
+
+    def all_correlations(self) -> dict[int, float]:
+        """`serial` for every model that has standard errors, after which the rows are not needed."""
+        runs = np.flatnonzero(self.unpenalised & (self.runs.status == CONVERGED))
+        for run in runs[np.unique(self.runs.labels["degree"][runs], return_index=True)[1]].tolist():
+            self.model(run)
+        return self.serial
 
     def separating(self, run: int) -> list[str]:
         """The terms along which this run's cost falls for ever."""

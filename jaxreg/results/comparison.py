@@ -1,6 +1,10 @@
 """What every sweep has: one entry a run, which run is best, and why the others are not."""
 
+__lazy_modules__ = ["jaxreg.results.archive"]
+
+import functools
 import math
+import os
 from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -8,7 +12,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from jaxreg.optimize.runs import CONVERGED, DIVERGED, SLOW, STATUSES, Runs
-from jaxreg.runtime.errors import DivergenceError, InputError, Keyword, Message
+from jaxreg.results.archive import write
+from jaxreg.runtime.errors import DivergenceError, InputError, Keyword, Message, printable
 from jaxreg.runtime.text import counted, not_above, short, table
 
 if TYPE_CHECKING:
@@ -37,6 +42,7 @@ class Comparison:
     status = column(lambda runs: STATUSES[runs.status], "The verdict.")
     cost = column(lambda runs: runs.cost, "The cost at the end; infinity for a run that overflowed.")
     excess = column(lambda runs: runs.excess, "How far that is above the optimum.")
+    initial_cost = column(lambda runs: runs.initial, "The cost before the first step.")
     history = column(
         lambda runs: runs.history, "`history[i, t]` is the cost after `history_steps[t]` updates."
     )
@@ -45,32 +51,48 @@ class Comparison:
         "The steps, or epochs, since which each converged run has stayed within the tolerance.",
     )
 
-    def __init__(self, runs: Runs, models: int = 1) -> None:
-        """The runs take turns among that many models, whose costs cannot be compared with each other."""
-        self.runs, self._models, self.history_steps = runs, models, runs.steps
+    def __init__(self, runs: Runs, models: np.ndarray | None = None, seeds: int = 1) -> None:
+        """`models` numbers each run's model, from 0. Different models' costs cannot be compared.
+
+        The runs of each seed follow those of the one before.
+        """
+        self.runs, self.history_steps, self._seeds = runs, runs.steps, seeds
+        self._model = np.zeros(len(runs.cost), int) if models is None else models
 
     def __len__(self) -> int:
         return len(self.runs.cost)
 
     @cached_property
+    def replicas(self) -> np.ndarray:
+        """The runs that differ only in seed: (group, seed)."""
+        return np.arange(len(self)).reshape(self._seeds, -1).T
+
+    def _pooled(self, values: np.ndarray, how: Callable[..., np.ndarray] = np.mean) -> np.ndarray:
+        """For each run, over all the seeds of its group."""
+        with np.errstate(all="ignore"):
+            return values if self._seeds == 1 else np.tile(how(values[self.replicas], axis=1), self._seeds)
+
+    @cached_property
     def winners(self) -> np.ndarray:
-        """For each model, its best run, unless all of them diverged."""
-        diverged, converged = self.runs.status == DIVERGED, self.runs.status == CONVERGED
-        converged &= ~self.runs.labels.get("local", ~converged)  # a higher valley is no reason to win
-        merit = np.where(converged, self.runs.arrived, self.cost)
-        unsound = np.isinf(self.runs.labels.get("cv_loss", self.alpha))
+        """For each model, its best run, unless all of them diverged. Of a group of seeds, the first."""
+        runs, pooled = self.runs, self._pooled
+        converged = runs.status == CONVERGED
+        converged &= ~runs.labels.get("local", ~converged)  # a higher valley is no reason to win
+        diverged, converged = pooled(runs.status == DIVERGED, np.any), pooled(converged, np.all)
+        merit = np.where(converged, pooled(runs.arrived), pooled(self.cost))
+        unsound = np.isinf(pooled(runs.labels.get("cv_loss", self.alpha)))
         order = np.lexsort(
-            (
-                self.excess * ~converged,
-                merit,
-                ~converged,
-                unsound,
-                diverged,
-                np.arange(len(self)) % self._models,
-            )
+            (pooled(self.excess) * ~converged, merit, ~converged, unsound, diverged, self._model)
         )
-        winners = order[:: len(self) // self._models]
+        winners = order[:: len(self) // (self._model.max() + 1)]
         return winners[~diverged[winners]]
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the whole sweep, atomically and without any of the rows. `jaxreg.load` opens it."""
+        write(path, self._content())
+
+    def _content(self) -> dict[str, object]:
+        raise NotImplementedError
 
     @cached_property
     def best_index(self) -> int:
@@ -91,18 +113,20 @@ class Comparison:
 
     def optimum(self, run: int) -> float:
         """The lowest cost of this run's model; NaN if that is not known."""
-        alike = np.flatnonzero(
-            (np.arange(len(self)) % self._models == run % self._models) & (self.excess < np.inf)
-        )
+        alike = np.flatnonzero((self._model == self._model[run]) & (self.excess < np.inf))
         nearest = alike[np.argsort(self.excess[alike])[:1]]
         return float(self.cost[nearest[0]] - self.excess[nearest[0]]) if len(nearest) else math.nan
 
     def varied(self, among: np.ndarray | slice = slice(None)) -> list[str]:
         """The settings that tell these runs apart. A rate that follows from the other settings is not one."""
-        counts = {name: len(set(self.runs.labels[name][among].tolist())) for name in self.SETTINGS}
         rates = self.alpha[among]
-        by_rate = len(rates) > math.prod(counts.values()) and rates.min() < rates.max()
-        return [name for name, count in counts.items() if count > 1] + ["alpha"] * bool(by_rate)
+        names, groups = [], np.zeros(len(rates), int)
+        for name in self.SETTINGS:
+            values, codes = np.unique(self.runs.labels[name][among], return_inverse=True)
+            if len(values) > 1:
+                names.append(name)
+                groups = np.unique(groups * len(values) + codes, return_inverse=True)[1]
+        return names + ["alpha"] * bool(len(rates) > groups.max() + 1 and rates.min() < rates.max())
 
     def to_frame(self) -> "pandas.DataFrame":
         """A pandas data frame with a row for each run."""
@@ -118,8 +142,13 @@ class Comparison:
         except (DivergenceError, InputError) as error:
             return error.message
         sentence = f"use {self._describe(best)}{self._merit(best)}"
-        if not np.isnan(self.converged_at[best]):
-            sentence += f", which converges in {counted(int(self.converged_at[best]), self.unit[best])}"
+        group = self.replicas[best]
+        if not np.isnan(steps := self.converged_at[group].max()):
+            taken = counted(int(steps), self.unit[best])
+            sentence += ", which converges "
+            sentence += f"in {taken}" if len(group) == 1 else f"within {taken} for all {len(group):,} seeds"
+        elif 0 < (done := np.count_nonzero(self.runs.status[group] == CONVERGED)) < len(group):
+            sentence += f", which converges for only {done:,} of {len(group):,} seeds"
         elif self.runs.status[best] != CONVERGED:
             sentence = Message(sentence, ", though it has not converged: ", self._remedy(best))
         return Message(
@@ -148,13 +177,19 @@ class Comparison:
             )
         if self.runs.labels.get("at_rest", 0 * self.alpha)[run]:
             return "its gradient is zero there, so try another start"
-        mine = self.solver == self.solver[run]
-        if rate < self.alpha[mine & (np.arange(len(self)) % self._models == run % self._models)].max():
+        mine = self._stepping_like(run)
+        if rate < self.alpha[mine & (self._model == self._model[run])].max():
             return more  # higher rates did worse
         # For mini-batches, the automatic rate assumes a falling schedule.
         if rate < (0.1 if self.unit[run] == "epoch" else 0.7) * safe:
             return f"raise the rate to {not_above(safe)}"
         return more if exact else f"{more}, or try higher rates too"
+
+    def _stepping_like(self, run: int) -> np.ndarray:
+        """The runs whose rates can be compared with this one's."""
+        labels, batches = self.runs.labels, np.nan_to_num(self.runs.labels.get("batch_size", 0 * self.cost))
+        scales = labels.get("scale", self.solver)
+        return (self.solver == self.solver[run]) & (scales == scales[run]) & (batches == batches[run])
 
     def has_exact_limit(self, run: int) -> bool:
         return not np.isnan(self.alpha_max[run])
@@ -165,7 +200,9 @@ class Comparison:
         if np.isnan(limit):
             return ""
         stable = self.alpha[(self.alpha_max == limit) & (self.alpha <= limit)].max(initial=0)
-        which = f"with {self.solver[run]}, " * (self.solver[run] != "gd")
+        others = [f"scale {self.setting('scale', run)}"] if "scale" in self.SETTINGS else []
+        others += [self.solver[run]] * (self.solver[run] != "gd")
+        which = f"with {printable(' and '.join(others))}, " * bool(others)
         return f"{which}rates above {not_above(limit, stable)} diverge"
 
     def divergence(self) -> DivergenceError:
@@ -187,19 +224,31 @@ class Comparison:
         marks, shown = self._marks(), self._shown()
         columns = {name: [self.setting(name, run) for run in shown] for name in self._named_settings()}
         if "alpha" in columns or (self.runs.status != CONVERGED).any():
-            columns["status"] = list(self.status[shown])
+            columns["status"] = [_tally(self.status[self.replicas[run]]) for run in shown]
             units = set(self.unit.tolist())
             columns[f"{units.pop()}s" if len(units) == 1 else "passes"] = [
-                short(n, 9) for n in self.converged_at[shown]
+                _span(self.converged_at[self.replicas[run]]) for run in shown
             ]
-        columns["cost"] = [short(cost, 6) for cost in self.cost[shown]]
+        columns["cost"] = self._figures(self.cost, shown, 6)
         if "alpha" in columns:
-            columns["excess"] = [short(excess, 2) for excess in self.excess[shown]]
+            columns["excess"] = [short(excess, 2) for excess in self._pooled(self.excess)[shown]]
         columns |= self._scores(shown)
         columns[""] = [f"<- {marks[run]}" if run in marks else "" for run in shown]
-        left = [index for index, name in enumerate(columns) if name in ("solver", "status", "")]
+        left = [index for index, name in enumerate(columns) if name in ("solver", "scale", "status", "")]
         lines = table([list(columns), *zip(*columns.values(), strict=True)], left)
-        return lines + (f"\n({len(shown)} of {len(self):,} runs shown)" if len(shown) < len(self) else "")
+        lines += f"\n({len(shown)} of {len(self.replicas):,} runs shown)" * (len(shown) < len(self.replicas))
+        return lines + f"\n(means over {self._seeds:,} seeds, ± their standard deviation)" * (self._seeds > 1)
+
+    def _figures(self, values: np.ndarray, shown: list[int], digits: int) -> list[str]:
+        means, spreads = (
+            self._pooled(values)[shown],
+            self._pooled(values, functools.partial(np.std, ddof=1))[shown],
+        )
+        with_spread = (self._seeds > 1) & np.isfinite(means)
+        return [
+            short(mean, digits) + f" ± {short(spread, 2)}" * bool(has)
+            for mean, spread, has in zip(means, spreads, with_spread, strict=True)
+        ]
 
     def _marks(self) -> dict[int, str]:
         return {} if self.best_index_or_none is None else {self.best_index: "best"}
@@ -209,20 +258,22 @@ class Comparison:
 
     def _shown(self) -> list[int]:
         """Of a long sweep: the marked runs, those where the verdict changes, and an even spread."""
-        if len(self) <= _MOST_LINES:
-            return list(range(len(self)))
-        pool = self.winners if len(self.winners) > 1 else np.arange(len(self))
+        if len(self.replicas) <= _MOST_LINES:
+            return list(range(len(self.replicas)))
+        pool = self.winners if len(self.winners) > 1 else self.replicas[:, 0]
         edges = np.flatnonzero(self.status[pool[1:]] != self.status[pool[:-1]])[:5]
         spread = np.linspace(0, len(pool) - 1, _MOST_LINES - 2 * len(edges) - 2).round().astype(int)
         return sorted({*pool[np.concatenate([spread, edges, edges + 1])].tolist(), *self._marks()})
 
     def _named_settings(self) -> list[str]:
         rate = [] if np.isnan(self.alpha).all() else ["alpha"]
-        return list(dict.fromkeys(self.varied() + rate)) or ["degree"]
+        return [name for name in dict.fromkeys(self.varied() + rate) if name != "seed"] or ["degree"]
 
     def setting(self, name: str, run: int) -> str:
         if name != "alpha":
             value = self.runs.labels[name][run]
+            if name == "batch_size":
+                return "all" if np.isnan(value) else str(int(value))
             return short(value) if isinstance(value, float) else str(value)
         # Three digits must not round a stable rate up past the limit, or the other way.
         rate, limit = self.alpha[run], self.alpha_max[run]
@@ -230,4 +281,18 @@ class Comparison:
 
     def _describe(self, run: int) -> str:
         words = (f"{name} {self.setting(name, run)}" for name in self._named_settings())
-        return ", ".join(word.removeprefix("solver ") for word in words)
+        return ", ".join(printable(word.removeprefix("solver ")) for word in words)
+
+
+def _tally(verdicts: np.ndarray) -> str:
+    names, counts = np.unique(verdicts, return_counts=True)
+    return (
+        str(names[0])
+        if len(names) == 1
+        else ", ".join(f"{n} {name}" for name, n in zip(names, counts, strict=True))
+    )
+
+
+def _span(steps: np.ndarray) -> str:
+    ends = np.unique([np.fmin.reduce(steps), np.fmax.reduce(steps)])
+    return " to ".join(short(end, 9) for end in ends)

@@ -90,15 +90,7 @@ def why_no_errors(loss: Loss, unpenalised: bool, converged: bool, inferred: Infe
     return Message("no standard errors: ", why)
 
 
-def doubts(
-    uncertainty: Uncertainty,
-    statistics: Statistics,
-    predictor: Predictor,
-    loss: Loss,
-    stretches: Stretches | None,
-    y_size: float,
-    count: float,
-) -> str:
+def doubts(uncertainty: Uncertainty, statistics: Statistics, alike: float, count: float) -> str:
     """Which errors these are, unless classical, and where the rows contradict what they assume."""
     kind, dispersion = uncertainty.kind, statistics.dispersion or 0
     said: list[str] = [f"standard errors: {_KINDS[kind]}"] if kind in _KINDS else []
@@ -107,21 +99,22 @@ def doubts(
         said.append(
             Message(fault, ", so these standard errors are too small; set ", Keyword("covariance", "hc3"))
         )
-    if stretches is not None and kind in (CLASSICAL, SANDWICH, "hc3"):
-        X, y, _, _, offset, _ = stretches.rows
-        fitted = predictor(X) + (0 if offset is None else offset)
-        if loss.mean is not None:
-            fitted = mean_of(loss.mean_name, loss.mean, fitted)
-        # Rows that are sorted by y itself, as classes often are, have alike errors for that reason alone.
-        in_order = (y[1:] >= y[:-1]).all() or (y[1:] <= y[:-1]).all()
-        if not (loss.binary and in_order) and (
-            alike := stretches.correlation(y - fitted, y_size, _CORRELATED)
-        ):
-            fault = f"neighbouring rows' errors are alike (serial correlation {alike:.2f})"
-            said.append(
-                Message(fault, ", so these standard errors are too small; set ", Keyword("covariance", "hac"))
-            )
+    if alike and kind in (CLASSICAL, SANDWICH, "hc3"):
+        fault = f"neighbouring rows' errors are alike (serial correlation {alike:.2f})"
+        said.append(
+            Message(fault, ", so these standard errors are too small; set ", Keyword("covariance", "hac"))
+        )
     return Message(*(Message("; " * bool(index), part) for index, part in enumerate(said)))
+
+
+def alike_errors(stretches: Stretches, predictor: Predictor, loss: Loss, y_size: float) -> float:
+    """The correlation of neighbouring errors, or 0 if it is too weak to matter."""
+    X, y, _, _, offset, _ = stretches.rows
+    # Classes that are sorted, as they often are, have alike errors for that reason alone.
+    if loss.binary and np.count_nonzero(np.diff(y)) <= 1:
+        return 0.0
+    fitted = mean_of(loss.mean_name, loss.mean, predictor(X) + (0 if offset is None else offset))
+    return stretches.correlation(y - fitted, y_size, _CORRELATED) or 0.0
 
 
 def separation(loss: Loss, target: str, terms: list[str]) -> str:

@@ -19,6 +19,11 @@ def given[Allowed](options: Mapping[str, object], allowed: type[Allowed], *dropp
     )
 
 
+def listed(value: object) -> list[object]:
+    """An option that may be one value or several."""
+    return list(value) if is_many(value) else [value]
+
+
 def whole(name: str, value: object, least: int, most: int) -> int:
     value = np.asarray(value).item() if getattr(value, "ndim", None) == 0 else value
     if (

@@ -1,19 +1,19 @@
 """`fit`, `sweep` and `diagnose`. A fit is a sweep of one run."""
 
 import warnings
+from dataclasses import replace
 from typing import Unpack
 
 import numpy as np
 
 from jaxreg.data.columns import Column, Data
 from jaxreg.design.folds import LEAVE_ONE_OUT, Folding
-from jaxreg.optimize.solvers import DIRECT
 from jaxreg.results.diagnosis import Diagnosis
 from jaxreg.results.model import Model
 from jaxreg.results.summary import Summary
-from jaxreg.results.sweep import Sweep
+from jaxreg.results.sweep import AXES, Sweep
 from jaxreg.runtime.arrays import float64_on_devices
-from jaxreg.runtime.checks import given
+from jaxreg.runtime.checks import given, listed
 from jaxreg.runtime.errors import ConvergenceWarning, DataWarning, RankWarning
 from jaxreg.selection.drift import serial_correlation
 from jaxreg.selection.options import Options, settle
@@ -45,7 +45,7 @@ def fit(X: Data | Summary, y: Column | None = None, **options: Unpack[Options]) 
 
 
 def sweep(X: Data | Summary, y: Column | None = None, **options: Unpack[Options]) -> Sweep:
-    """Runs every combination of `solver`, `alpha`, `degree`, `l2`, `l1` and `quantile` at once.
+    """Runs every combination of the options that are given several values, such as `alpha` and `degree`.
 
     With nothing to vary, it tries rates on both sides of the stability limit.
 
@@ -92,8 +92,13 @@ def _run(X: Data | Summary, y: Column | None, options: Options, sweeping: bool) 
                 )
             fits = run_sweep(training)
         assert fits is not None
-        if settings.solvers == [DIRECT] and training.whole_here:
-            fits.polish(lambda: training.rows(0))
     for note in training.summary.notes:
         warnings.warn(note, DataWarning, stacklevel=3)
-    return Sweep(fits, correlation)
+    why_blocks = ""
+    if correlation:
+        alike = f"neighbouring rows' errors are alike (correlation {correlation:.2f})"
+        why_blocks = f"validated on blocks of consecutive rows, because {alike}"
+        for part in fits:
+            part.summary = replace(part.summary, notes=(*part.summary.notes, why_blocks))
+    axes = tuple(name for name in AXES if len(listed(options.get(name))) > 1)
+    return Sweep(fits, axes, why_blocks)

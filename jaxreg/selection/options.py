@@ -18,7 +18,7 @@ from jaxreg.optimize.problem import Stepping
 from jaxreg.optimize.solvers import BFGS, DIRECT, GD, NEWTON, SGD, Solver
 from jaxreg.runtime import limits
 from jaxreg.runtime.arrays import is_many
-from jaxreg.runtime.checks import choice, flag, numbers, whole
+from jaxreg.runtime.checks import choice, flag, listed, numbers, whole
 from jaxreg.runtime.errors import InputError, Keyword
 from jaxreg.selection.grid import Variants
 from jaxreg.selection.stepping import (
@@ -41,7 +41,7 @@ class DataOptions(SourceOptions, total=False):
 
     degree: int | Sequence[int]
     intercept: bool
-    seed: int
+    seed: int | Sequence[int]
     devices: Devices | None
 
 
@@ -49,7 +49,7 @@ class Options(DataOptions, SteppingOptions, total=False):
     """docs/library.md describes each."""
 
     start: tuple[ArrayLike, float] | None
-    scale: str
+    scale: str | Sequence[str]
     basis: str
     l2: ArrayLike | str
     l1: ArrayLike | str
@@ -57,7 +57,7 @@ class Options(DataOptions, SteppingOptions, total=False):
     delta: float | None
     quantile: ArrayLike | None
     covariance: str | None
-    batch_size: int | None
+    batch_size: int | Sequence[int | None] | None
     epochs: int | None
 
 
@@ -70,7 +70,8 @@ class Settings(NamedTuple):
     positive: bool
     covariance: str
     start: np.ndarray | None
-    scale: str
+    scales: list[str]
+    seeds: list[int]
     basis: str
     loss: Loss
     delta: float | None
@@ -80,6 +81,10 @@ class Settings(NamedTuple):
     @property
     def solvers(self) -> list[Solver]:
         return [stepping.solver for stepping in self.steppings]
+
+    @property
+    def scale(self) -> str:
+        return self.scales[0]
 
     @property
     def models(self) -> int:
@@ -120,7 +125,7 @@ class Settings(NamedTuple):
         """Refuses what cannot be done with these columns, before the pass over the rows."""
         degree = max(self.degrees)
         terms = checked_term_count(len(encoding.names), self.form(encoding))
-        check_results(self.steppings, self.models, terms, "terms")
+        check_results(self.steppings, self.models * len(self.scales) * len(self.seeds), terms, "terms")
         if self.start is not None and min(self.degrees) < degree:
             raise InputError(Keyword("start"), " fits one degree only, and this sweep has several")
         if self.start is not None and len(self.start) != 1 + terms:
@@ -132,8 +137,12 @@ def settle(options: Mapping[str, object], sweeping: bool) -> Settings:
     """Fills in the defaults, of which some depend on other options."""
     get = options.get
     count_runs(options, sweeping)
-    degree = get("degree", 1)
-    degrees = [whole("degree", d, 1, limits.MAX_DEGREE) for d in (degree if is_many(degree) else [degree])]
+    degrees = [whole("degree", degree, 1, limits.MAX_DEGREE) for degree in listed(get("degree", 1))]
+    scales = [choice("scale", scale, SCALERS) for scale in listed(get("scale", "zscore"))]
+    seeds = [whole("seed", seed, 0, 2**63 - 1) for seed in listed(get("seed", 0))]
+    for name, values in (("scale", scales), ("seed", seeds)):
+        if len(set(values)) < len(values):
+            raise InputError(Keyword(name), " has the same value twice")
     loss, positive = loss_for(get("loss", "squared")), flag("positive", get("positive", False))
     automatic = tuple(
         name for name in ("l2", "l1") if isinstance(value := get(name), str) and value == "auto"
@@ -155,7 +164,9 @@ def settle(options: Mapping[str, object], sweeping: bool) -> Settings:
         )
     if is_many(get("delta")):
         raise InputError(Keyword("delta"), " must be one number")
-    models = len(degrees) * len(variants.l2)
+    # A penalty acts on scaled coefficients, so with one, each scale is another model.
+    penalised = variants.l2.any() or variants.l1.any()
+    models = len(degrees) * len(variants.l2) * (len(scales) if penalised else 1)
     rivals = models // len(set(variants.quantile.tolist())) if loss.setting == "quantile" else models
     compares_rates = sweeping and models == 1
     solvers = _solvers(options, loss, compares_rates, positive or bool(variants.l1.any()))
@@ -165,22 +176,24 @@ def settle(options: Mapping[str, object], sweeping: bool) -> Settings:
         raise InputError(
             Keyword(automatic[0], "auto"), " is chosen on held-out rows, so it needs ", Keyword("folds")
         )
+    others = len(degrees) * len(variants.l2) * len(scales) * len(seeds)
     return Settings(
-        steppings=steppings_for(options, solvers, rates, models, not sweeping, loss.rounded is not None),
+        steppings=steppings_for(options, solvers, rates, others, not sweeping, loss.rounded is not None),
         degrees=degrees,
         variants=variants,
         automatic=automatic,
         positive=positive,
         covariance=_covariance(options),
         start=start,
-        scale=choice("scale", get("scale", "zscore"), SCALERS),
+        scales=scales,
+        seeds=seeds,
         # Orthogonal terms with positive coefficients can have negative ones in plain powers.
         basis=choice("basis", get("basis", "power" if positive else "orthogonal"), BASES),
         loss=loss,
         delta=numbers("delta", get("delta")).item() if "delta" in options else None,
         intercept=flag("intercept", get("intercept", True)),
         folding=folding._replace(
-            seed=whole("seed", get("seed", 0), 0, 2**63 - 1),
+            seed=seeds[0],
             by_class=loss.binary and not folding.in_order and folding.count != LEAVE_ONE_OUT,
         ),
     )

@@ -3,6 +3,7 @@
 __lazy_modules__ = ["jaxreg.runtime.placement", "jaxreg.selection.on_rows", "jaxreg.selection.row_problem"]
 
 import functools
+import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -43,10 +44,33 @@ class Block(NamedTuple):
     """How many training sets it can take at a time in bounded memory."""
 
 
-def run_sweep(training: Training, leave_one_out: bool = False) -> Fits | None:
-    """With `leave_one_out`, for a `training` without folds: None if the errors would need refits."""
-    if training.settings.automatic:
-        training.settings = training.settings._replace(variants=with_strengths(training), automatic=())
+def run_sweep(training: Training, leave_one_out: bool = False) -> list[Fits] | None:
+    """The runs of each seed and scale, which are those of a sweep of that seed and scale alone.
+
+    With `leave_one_out`, for a `training` without folds: None if the errors would need refits.
+    """
+    settings, parts, strengths = training.settings, [], {}
+    count, folding = len(settings.seeds) * len(settings.scales), settings.folding
+    for index, (seed, scale) in enumerate(itertools.product(settings.seeds, settings.scales)):
+        if seed != training.settings.folding.seed and folding.count and not folding.in_order:
+            training.deal(folding._replace(seed=seed))
+        steppings = [
+            s._replace(progress=share(s.progress, index, index + 1, count)) for s in settings.steppings
+        ]
+        own = settings._replace(steppings=steppings, scales=[scale], folding=folding._replace(seed=seed))
+        training.settings, training.curvature = own, None
+        if settings.automatic:
+            strengths[scale] = strengths.get(scale) or with_strengths(training)
+            training.settings = own._replace(variants=strengths[scale], automatic=())
+        if (fits := _run_part(training, leave_one_out)) is None:
+            return None
+        if settings.solvers == [DIRECT] and training.whole_here:
+            fits.polish(lambda: training.rows(0))
+        parts.append(fits)
+    return parts
+
+
+def _run_part(training: Training, leave_one_out: bool) -> Fits | None:
     settings, blocks, parts, places = training.settings, list(_plan(training)), [], []
     designs: dict[bool, Design] = {}
     conditioning: dict[bool, dict[int, Conditioning]] = {False: {}, True: {}}
@@ -77,7 +101,10 @@ def run_sweep(training: Training, leave_one_out: bool = False) -> Fits | None:
             **runs.labels,
             **({} if errors is None else errors.labels(runs.status == DIVERGED)),
             **grid.variants.take(penalty)._asdict(),
-            **labels_for(settings.steppings, block.solver, count),
+            **labels_for(stepping, count),
+            "batch_size": np.full(count, stepping.batch_size or np.nan),
+            "seed": np.full(count, settings.folding.seed),
+            "scale": np.full(count, settings.scale),
             "degree": np.array(degrees)[degree],
         }
         parts.append(runs._replace(labels=labels))
@@ -96,6 +123,7 @@ def run_sweep(training: Training, leave_one_out: bool = False) -> Fits | None:
         settings.positive,
         settings.covariance,
         training.equal_precision,
+        settings.intercept,
     )
     fits = Fits(
         runs, settings.models, training.summary, moments, designs, conditioning, how, training.stretches
@@ -109,7 +137,7 @@ def run_sweep(training: Training, leave_one_out: bool = False) -> Fits | None:
 def can_leave_one_out_directly(settings: Settings) -> bool:
     """A penalty depends on each training set's scaling, which has a formula only for z-scored powers."""
     fixed_terms, l2 = max(settings.degrees) == 1 or settings.basis == "power", settings.variants.l2
-    zscores = fixed_terms and settings.scale == "zscore" and settings.intercept
+    zscores = fixed_terms and settings.scales == ["zscore"] and settings.intercept
     smooth = settings.solvers == [DIRECT] and not settings.kinked
     return smooth and settings.placement is None and (zscores or not l2.any())
 

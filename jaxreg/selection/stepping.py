@@ -24,7 +24,7 @@ from jaxreg.optimize.solvers import (
 )
 from jaxreg.runtime import limits
 from jaxreg.runtime.arrays import is_many
-from jaxreg.runtime.checks import flag, numbers, whole
+from jaxreg.runtime.checks import flag, listed, numbers, whole
 from jaxreg.runtime.errors import InputError, Keyword, unknown
 from jaxreg.runtime.placement import requested
 
@@ -34,7 +34,7 @@ type Devices = jax.Device | Sequence[jax.Device] | int | str
 class SteppingOptions(TypedDict, total=False):
     alpha: ArrayLike | str | None
     steps: int | None
-    solver: str | Factory | Sequence[str | Factory] | None
+    solver: str | Factory | Sequence[str | Factory] | Mapping[str, str | Factory] | None
     schedule: str | Callable[..., ArrayLike] | None
     dtype: DTypeLike
     record: bool
@@ -43,6 +43,7 @@ class SteppingOptions(TypedDict, total=False):
 
 
 def solvers_in(choice: object) -> list[Solver]:
+    choice = list(choice.values()) if isinstance(choice, Mapping) else choice
     choices = list(choice) if is_many(choice) and not hasattr(choice, "update") else [choice]
     if any(isinstance(each, str) and each == "auto" for each in choices):
         raise InputError("solver 'auto' has no learning curve to compare; run it on its own")
@@ -61,12 +62,17 @@ def steppings_for(
     alone: bool,
     kinked: bool = False,
 ) -> list[Stepping]:
-    """One for each solver. `rates` is the default, and `others` counts the runs for each rate and solver."""
+    """One for each solver and batch size. `rates` is the default; `others` counts each rate's runs."""
     get = options.get
-    steps, epochs, batch_size = (
+    steps, epochs = (
         whole(name, get(name), 1, limits.MAX_STEPS) if name in options else None
-        for name in ("steps", "epochs", "batch_size")
+        for name in ("steps", "epochs")
     )
+    sizes = [
+        None if size is None else whole("batch_size", size, 1, limits.MAX_STEPS)
+        for size in listed(get("batch_size"))
+    ]
+    batch_size, compared = next(filter(None, sizes), None), len(solvers) * len(sizes) > 1
     if epochs and steps:
         raise InputError("give ", Keyword("steps"), " or ", Keyword("epochs"), ", not both")
     if epochs and not (batch_size or SGD in solvers):
@@ -95,23 +101,20 @@ def steppings_for(
         progress=progress,
         kinked=kinked,
     )
-    kept = max(2, limits.HISTORY_VALUES // (common.rate_count * len(solvers) * others))
+    kept = max(2, limits.HISTORY_VALUES // (common.rate_count * len(solvers) * len(sizes) * others))
 
-    def own(solver: Solver) -> Stepping:
-        mine = common._replace(
-            solver=solver, kept=kept, batch_size=batch_size or (1 if solver is SGD else None)
-        )
+    def sizes_for(solver: Solver) -> list[int | None]:
+        if len(solvers) > 1 and (solver is GD or solver.searches):  # beside others, these take all the rows
+            return [None]
+        return [1] if solver is SGD and not batch_size else sizes
+
+    def own(solver: Solver, name: str, size: int | None) -> Stepping:
+        mine = common._replace(solver=solver, name=name, kept=kept, batch_size=size)
         if solver is ADAM and isinstance(mine.rates, str) and not kinked:  # whose gradient has no unit
             mine = mine._replace(solver=UNIT_FREE_ADAM)
-        if len(solvers) > 1:
-            # Compared solvers get as many passes over the data each. Two of them always take all the rows.
-            passes, size = (
-                steps or epochs or DEFAULT_STEPS,
-                None if solver is GD or solver.searches else mine.batch_size,
-            )
-            mine = mine._replace(
-                steps=None if size else passes, epochs=passes if size else None, batch_size=size
-            )
+        if compared:  # each gets as many passes over the data
+            passes = steps or epochs or DEFAULT_STEPS
+            mine = mine._replace(steps=None if size else passes, epochs=passes if size else None)
             mine = mine._replace(schedule=None if solver.searches else schedule)
         if (
             (mine.batch_size or (kinked and solver.factory and not solver.searches))
@@ -125,15 +128,23 @@ def steppings_for(
             )
         return mine
 
-    return [own(solver) for solver in solvers]
+    named = zip(solvers, _names(get("solver"), solvers), strict=True)
+    return [own(solver, name, size) for solver, name in named for size in sizes_for(solver)]
 
 
-def labels_for(steppings: Sequence[Stepping], index: int, count: int) -> dict[str, np.ndarray]:
-    """For that many runs of one solver. Solvers of the same name are numbered."""
-    names = [stepping.solver.name for stepping in steppings]
-    name = names[index] + f" {index + 1}" * (names.count(names[index]) > 1)
-    unit = "epoch" if steppings[index].batch_size else "step"
-    return {"solver": np.full(count, name), "unit": np.full(count, unit)}
+def _names(chosen: object, solvers: list[Solver]) -> list[str]:
+    """Solvers of the same name are numbered."""
+    if isinstance(chosen, Mapping):
+        return list(map(str, chosen))
+    names = [solver.name for solver in solvers]
+    return [name + f" {place}" * (names.count(name) > 1) for place, name in enumerate(names, 1)]
+
+
+def labels_for(stepping: Stepping, count: int) -> dict[str, np.ndarray]:
+    """For that many runs. The method is what a model names as its solver."""
+    method = stepping.name if stepping.solver.foreign else stepping.solver.name
+    labels = {"solver": stepping.name, "method": method, "unit": "epoch" if stepping.batch_size else "step"}
+    return {name: np.full(count, text) for name, text in labels.items()}
 
 
 def _silent(done: float) -> None:
@@ -143,8 +154,8 @@ def _silent(done: float) -> None:
 def count_runs(options: Mapping[str, object], sweeping: bool) -> None:
     """Checks the size of the grid from lengths alone, so that an absurd one is never built."""
     count = 1
-    for name in ("alpha", "degree", "l2", "l1", "quantile", "solver"):
-        if is_many(values := options.get(name)) and not hasattr(values, "update"):
+    for name in ("alpha", "degree", "l2", "l1", "quantile", "solver", "scale", "batch_size", "seed"):
+        if is_many(values := options.get(name)) and not hasattr(values, "init"):
             # `len` overflows on a huge range.
             count *= -((values.start - values.stop) // values.step) if type(values) is range else len(values)
             if count <= 0:

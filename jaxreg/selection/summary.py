@@ -36,6 +36,8 @@ def summarize(batches: Iterable[Data | Sequence[Data]] | Data, **options: Unpack
             "a summary serves least squares with classical errors, so it takes no ", Keyword(name)
         )
     settings = settle({"folds": 0, **chosen}, sweeping=True)
+    if len(settings.seeds) > 1:
+        raise InputError("a summary deals its rows once, so it takes one ", Keyword("seed"))
     if settings.folding.in_order or settings.folding.splitter:
         raise InputError(
             "a summary cannot tell where its rows will end, so give folds as a count or a column's name"

@@ -11,7 +11,7 @@ from jaxreg.optimize.parameters import Parameters
 from jaxreg.optimize.problem import Cost
 from jaxreg.optimize.runs import joined
 from jaxreg.optimize.solvers import GD, SGD
-from jaxreg.results.cost_sweep import CostSweep
+from jaxreg.results.cost_sweep import CostSweep, Findings
 from jaxreg.runtime.arrays import Tree, on_devices
 from jaxreg.runtime.checks import given
 from jaxreg.runtime.errors import InputError
@@ -50,11 +50,11 @@ def sweep_cost[P](
     steppings, parameters = steppings_for(chosen, solvers, "grid", 1, alone=False), Parameters(params)
     for leaf in jax.tree.leaves((params, args)):
         on_devices(leaf)  # refuses tracers
-    check_results(steppings, 1, sum(leaf.size for leaf in jax.tree.leaves(parameters.start)), "parameters")
+    check_results(steppings, 1, parameters.size, "parameters")
     with np.errstate(all="ignore"), precision():
         f, args, grad = jax.tree.map(with_own_arrays, (f, args, grad))
         runs, *facts = AnyCost(f, parameters, args, grad).sweep(steppings)
     labelled = [
-        part.labelled(**labels_for(steppings, index, len(part.cost))) for index, part in enumerate(runs)
+        part.labelled(**labels_for(steppings[index], len(part.cost))) for index, part in enumerate(runs)
     ]
-    return CostSweep(joined(labelled), parameters, *facts)
+    return CostSweep(joined(labelled), parameters.from_vectors, Findings(*facts))

@@ -57,6 +57,7 @@ class Training:
 
     def deal(self, folding: Folding) -> None:
         """Reduces the rows to these folds, and merges those into training sets."""
+        self.__dict__.pop("_all_rows", None)  # they carry their labels
         if self.source is not None:
             if folding.in_order and not folding.rows:
                 rows = self.source.scan(functools.partial(rows_by_class, by_class=folding.by_class))
