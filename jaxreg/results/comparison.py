@@ -2,7 +2,6 @@
 
 __lazy_modules__ = ["jaxreg.results.archive"]
 
-import functools
 import math
 import os
 from collections.abc import Callable
@@ -242,7 +241,7 @@ class Comparison:
     def _figures(self, values: np.ndarray, shown: list[int], digits: int) -> list[str]:
         means, spreads = (
             self._pooled(values)[shown],
-            self._pooled(values, functools.partial(np.std, ddof=1))[shown],
+            self._pooled(values, lambda rows, axis: rows.std(axis, ddof=1))[shown],
         )
         with_spread = (self._seeds > 1) & np.isfinite(means)
         return [

@@ -20,7 +20,7 @@ from jaxreg.runtime.errors import InputError
 from jaxreg.runtime.placement import precision
 from jaxreg.runtime.threads import blas_for
 from jaxreg.selection.assessment import assess, common_delta
-from jaxreg.selection.grid import Grid
+from jaxreg.selection.grid import Grid, Variants
 from jaxreg.selection.on_rows import descend_on_rows, minimise_on_rows, warn_of_a_link
 from jaxreg.selection.on_summary import descend_on_summary, solve_exactly
 from jaxreg.selection.options import Settings
@@ -49,7 +49,7 @@ def run_sweep(training: Training, leave_one_out: bool = False) -> list[Fits] | N
 
     With `leave_one_out`, for a `training` without folds: None if the errors would need refits.
     """
-    settings, parts, strengths = training.settings, [], {}
+    settings, parts, strengths = training.settings, [], dict[str, Variants]()
     count, folding = len(settings.seeds) * len(settings.scales), settings.folding
     for index, (seed, scale) in enumerate(itertools.product(settings.seeds, settings.scales)):
         if seed != training.settings.folding.seed and folding.count and not folding.in_order:

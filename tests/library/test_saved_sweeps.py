@@ -28,7 +28,7 @@ def assert_whole(loaded, runs):
     assert (repr(loaded), loaded.advice) == (repr(runs), runs.advice)
     pd.testing.assert_frame_equal(loaded.to_frame(), runs.to_frame(), check_exact=True)
     for name in ("history", "history_steps", "initial_cost", "path", "gradients"):
-        np.testing.assert_equal(getattr(loaded, name), getattr(runs, name), name)
+        np.testing.assert_equal(*(jax.tree.map(np.asarray, getattr(each, name)) for each in (loaded, runs)))
 
 
 @pytest.mark.parametrize(
