@@ -2,6 +2,7 @@
 
 Above degree 1, jaxreg summarises, solves and predicts in products of Chebyshev polynomials over each
 column's range. Plain powers, and Chebyshev polynomials over another range, are linear combinations of those.
+Where the values do not suit them, a recurrence gives other polynomials, which are the same for every set.
 """
 
 from collections.abc import Callable
@@ -9,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxreg.design.terms import NUMBER, Form, layout
+from jaxreg.design.terms import NUMBER, Form, Recurrence, layout
 from jaxreg.runtime.arrays import Array
 
 type Index = int | slice | list[int] | np.ndarray
@@ -27,10 +28,11 @@ class Basis(NamedTuple):
     degree: int = 1
     through_origin: bool = False
     groups: tuple[int, ...] = ()
+    recurrence: Recurrence = ()
 
     @property
     def form(self) -> Form:
-        return Form(self.degree, self.through_origin, self.groups)
+        return Form(self.degree, self.through_origin, self.groups, self.recurrence)
 
     @property
     def width(self) -> int:
@@ -51,8 +53,15 @@ class Basis(NamedTuple):
         return 0.5 * (self.high - self.low)
 
     @property
+    def straight(self) -> tuple[np.ndarray, np.ndarray]:
+        """x = the first + the second × its polynomial of degree 1."""
+        if not self.recurrence:
+            return self.centre, self.half_range
+        return 0 * self.low + self.recurrence[1][0], 0 * self.low + np.reciprocal(self.recurrence[0][0])
+
+    @property
     def layout(self) -> tuple[np.ndarray, np.ndarray]:
-        return layout(self.form, self.low.shape[-1])
+        return layout(Form(*self[2:5]), self.low.shape[-1])
 
     def take(self, index: Index) -> "Basis":
         return Basis(self.low[index], self.high[index], *self[2:])
@@ -63,10 +72,16 @@ class Basis(NamedTuple):
             return X
         xp = X.__array_namespace__()
         x = xp.moveaxis(X, -1, 0)
-        t = x if powers else (x - self.centre.T[..., None]) * self.stretch.T[..., None]
+        t = x if powers or self.recurrence else (x - self.centre.T[..., None]) * self.stretch.T[..., None]
         t = t.astype(xp.result_type(t, self.low)).copy()
         table, twice = [xp.ones_like(t), t], 2 * t
-        for _ in range(self.degree - 1):
+        if self.recurrence and not powers:
+            steps = np.array(self.recurrence).reshape(3, -1, len(t), *[1] * (t.ndim - 1))
+            table = [0 * t, table[0]]
+            for a, b, c in steps.swapaxes(0, 1)[: self.degree]:
+                table.append((t - b) * a * table[-1] - c * table[-2])
+            del table[0]
+        for _ in range(self.degree + 1 - len(table)):
             table.append(t * table[-1] if powers else twice * table[-1] - table[-2])
         stacked = xp.stack(table)
         used, exponents = self.layout
@@ -81,7 +96,7 @@ class Basis(NamedTuple):
         """Which terms have a factor among the columns marked."""
         if self.degree == 1:
             return columns
-        used, exponents = layout(self.form._replace(through_origin=False), self.low.shape[-1])
+        used, exponents = layout(Form(self.degree, False, self.groups), self.low.shape[-1])
         return (columns[..., used] & (exponents > 0)).any(axis=-1)
 
     def of_categories(self) -> np.ndarray:
@@ -92,7 +107,11 @@ class Basis(NamedTuple):
         """For each Chebyshev term, the size against which rounding of the inputs is measured."""
         used, exponents = self.layout
         largest = np.maximum(abs(self.low), abs(self.high))
-        sizes = 4 * (1 + (np.maximum(largest * self.stretch, 1)[..., used] * exponents).sum(axis=-1))
+        steps = np.array(self.recurrence)
+        blur = (
+            0 * largest + abs(steps[0] * steps[1]).max(axis=0) if self.recurrence else largest * self.stretch
+        )
+        sizes = 4 * (1 + (np.maximum(blur, 1)[..., used] * exponents).sum(axis=-1))
         return sizes * largest[..., used[:, 0]] if self.through_origin else sizes
 
     # Each matrix M below has the shape (..., 1 + terms, terms), and new terms = M[0] + old terms @ M[1:].
@@ -104,12 +123,27 @@ class Basis(NamedTuple):
 
     def to_powers(self) -> np.ndarray:
         """Plain powers from this basis's terms."""
+        if self.recurrence:
+            a, b, c = np.array(self.recurrence)[:, : self.degree].transpose(0, 2, 1)
+            k, times_x = np.arange(self.degree), np.zeros((len(a), self.degree + 1, self.degree + 1))
+            times_x[:, k + 1, k], times_x[:, k, k], times_x[:, k[:-1], k[1:]] = 1 / a, b, (c / a)[:, 1:]
+            columns = [np.linalg.matrix_power(times_x, power)[..., 0] for power in range(self.degree + 1)]
+            return self._for_each_set(np.stack(columns, axis=-1))
         return self._expand(self.half_range, self.centre, old_chebyshev=True, new_chebyshev=False)
 
     def from_powers(self, widen: Callable[[np.ndarray], np.ndarray] = np.asarray) -> np.ndarray:
         """This basis's terms from plain powers, in the precision that `widen` gives."""
+        if self.recurrence:
+            one = widen(np.eye(1, self.degree + 1).repeat(self.low.shape[-1], axis=0))
+            columns = [0 * one, one]
+            for a, b, c in widen(np.array(self.recurrence)).swapaxes(0, 1)[: self.degree, ..., None]:
+                columns.append(a * (np.roll(columns[-1], 1, axis=1) - b * columns[-1]) - c * columns[-2])
+            return self._for_each_set(np.stack(columns[1:], axis=-1))
         stretch = widen(self.stretch)
         return self._expand(stretch, stretch * -self.centre, old_chebyshev=False, new_chebyshev=True)
+
+    def _for_each_set(self, by_column: np.ndarray) -> np.ndarray:
+        return self._multiply_out(np.broadcast_to(by_column, (*self.low.shape, *by_column.shape[1:])))
 
     def _expand(
         self, slope: np.ndarray, level: np.ndarray, old_chebyshev: bool, new_chebyshev: bool

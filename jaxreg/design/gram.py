@@ -5,11 +5,12 @@ __lazy_modules__ = ["jax"]
 import jax
 import numpy as np
 
-from jaxreg.runtime.linalg import column_norms, interruptibly, invert_upper
+from jaxreg.runtime.linalg import column_norms, interruptibly, invert_upper, solve_upper
 
 # Bounds on the trace of the inverse correlation matrix; times EPS, that is the relative error.
 _TRUSTED_TERMS = 1e5
 _TRUSTED_TARGET = 1e6
+_WORTH_PROBES = 400
 
 
 def gram_parts[A: (np.ndarray, jax.Array)](
@@ -45,7 +46,8 @@ def correlation_of(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A unit diagonal, and the norms that restore it. Columns of zeros stay exactly zero that way."""
     norms = np.sqrt(gram.diagonal())
     divisor = np.where(norms > 0, norms, 1)
-    correlation = gram / divisor / divisor[:, None]
+    correlation = gram / divisor
+    correlation /= divisor[:, None]
     np.fill_diagonal(correlation, 1)
     return correlation, norms
 
@@ -57,5 +59,17 @@ def trusted_cholesky(gram: np.ndarray) -> np.ndarray | None:
         R = interruptibly(np.linalg.cholesky, correlation, upper=True)
     except np.linalg.LinAlgError:
         return None
-    growth = column_norms(invert_upper(R)) ** 2
-    return R * norms if growth[:-1].sum() < _TRUSTED_TERMS and growth[-1] < _TRUSTED_TARGET else None
+    terms, target = _growth(R)
+    return np.multiply(R, norms, out=R) if terms < _TRUSTED_TERMS and target < _TRUSTED_TARGET else None
+
+
+def _growth(R: np.ndarray) -> tuple[float, float]:
+    """The sums of squares of the columns of R⁻¹: all but the last, and the last."""
+    if len(R) < _WORTH_PROBES:
+        growth = column_norms(invert_upper(R)) ** 2
+        return growth[:-1].sum(), growth[-1]
+    # The chance that so many random probes fall short by a factor of ten is under 1e-10.
+    probes = np.random.default_rng(0).standard_normal((len(R), 33))
+    probes[-1], probes[:, -1] = 0, np.arange(len(R)) == len(R) - 1
+    growth = column_norms(solve_upper(R, probes)) ** 2
+    return growth[:-1].mean(), growth[-1]

@@ -17,7 +17,8 @@ _FOLD = 32
 
 
 def block_rows(width: int) -> int:
-    return max(512, _BLOCK_VALUES // width // _FOLD * _FOLD)
+    # A wide block's Gram matrix must be worth adding up.
+    return max(512, max(_BLOCK_VALUES // width, min(width, 2048)) // _FOLD * _FOLD)
 
 
 def in_blocks[Result](

@@ -42,7 +42,7 @@ class Moments(NamedTuple):
 
     def in_basis(self, basis: Basis) -> "Moments":
         """The same rows, with their Chebyshev terms taken over other ranges."""
-        if basis.degree == 1:
+        if basis.degree == 1 or basis.recurrence:
             return self._replace(basis=basis)
         moved = np.flatnonzero(((basis.low != self.basis.low) | (basis.high != self.basis.high)).any(axis=1))
         origin, offset, factor = self.origin.copy(), self.offset.copy(), self.factor.copy()
@@ -65,9 +65,9 @@ class Moments(NamedTuple):
         if factor.shape[1] > width:
             factor[:, width, -1] = np.linalg.norm(self.factor[:, width:, -1], axis=1)
         if degree == 1 and not old.through_origin:
-            factor[..., :-1] *= old.half_range[:, None]
-            offset[:, :-1] = self.mean[:, :width] * old.half_range
-            origin[:, :-1] = old.centre
+            origin[:, :-1], unit = old.straight
+            factor[..., :-1] *= unit[:, None]
+            offset[:, :-1] = self.mean[:, :width] * unit
         return Moments(old._replace(degree=degree), self.rows, self.weight, origin, offset, factor)
 
     def about_zero(self) -> "Moments":

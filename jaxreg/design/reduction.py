@@ -23,7 +23,7 @@ from jaxreg.runtime.limits import LARGEST, SMALLEST
 from jaxreg.runtime.linalg import EPS, column_norms, interruptibly, triangular
 from jaxreg.runtime.placement import Placement, holding
 
-_SMALL_QR = 200_000
+_SMALL_QR, _WIDE = 200_000, 200
 _WORTH_A_PILOT = 4_000_000
 
 
@@ -48,10 +48,15 @@ def reduce_rows(batch: Batch, form: Form, placement: Placement | None) -> Moment
     """One set of rows. Their weights are positive."""
     X, y, weights = batch[:3]
     count, width = len(y), form.width(X.shape[1])
-    if count <= 2 * width or (count * width**2 <= _SMALL_QR and placement is None):
-        X, y = np.asarray(X, float)[None], np.asarray(y, float)[None]
-        weights = None if weights is None else np.asarray(weights, float)[None]
-        return reduce_small_sets(X, y, weights, form)
+
+    def by_qr() -> Moments:
+        stacked = None if weights is None else np.asarray(weights, float)[None]
+        return reduce_small_sets(np.asarray(X, float)[None], np.asarray(y, float)[None], stacked, form)
+
+    if count <= width * (2 if width < _WIDE else 1.1) or (
+        count * width**2 <= _SMALL_QR and placement is None
+    ):
+        return by_qr()
 
     rows = rows_on(batch, placement)
     extremes = _usable(rows.extremes()) if form.degree > 1 else np.zeros((2, X.shape[1]))
@@ -71,6 +76,8 @@ def reduce_rows(batch: Batch, form: Form, placement: Placement | None) -> Moment
     if not np.isfinite(gram).all():
         raise UnusableValues
     factor = trusted_cholesky(gram)
+    if factor is None and count <= 2 * width:
+        return by_qr()
     if factor is None:
         whitening, unwhitening = _whitening(gram)
         factor = triangular(_square_root(rows.gram(basis, origin, trend, whitening)[0]) @ unwhitening)

@@ -10,6 +10,9 @@ import numpy as np
 
 NUMBER, ALONE = -1, -2
 
+type Recurrence = tuple[tuple[tuple[float, ...], ...], ...]
+"""(a, b, c), each by degree and then by column, in P[k + 1] = a·(x − b)·P[k] − c·P[k − 1]."""
+
 
 class Form(NamedTuple):
     """A polynomial, apart from the ranges of its columns."""
@@ -22,6 +25,8 @@ class Form(NamedTuple):
     A term has at most one factor from such a column: an indicator's square is itself, and two levels never
     meet. ALONE marks a level that is in no product, because the other levels' products already cover it.
     """
+    recurrence: Recurrence = ()
+    """Of each column's polynomials, in place of Chebyshev's over its range."""
 
     def width(self, columns: int) -> int:
         if self.degree == 1 or not self.groups:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxreg.design.design import Design
+from jaxreg.linear.ridge import quick_ridge
 from jaxreg.runtime.linalg import (
     EPS,
     column_norms,
@@ -17,6 +18,7 @@ from jaxreg.runtime.linalg import (
 )
 
 _WIDE = 200
+_CHUNK_VALUES = 1_000_000
 _DETERMINED = 1 - 1e-10  # a coefficient is determined if its axis lies this fully in the span of the rows
 
 
@@ -50,6 +52,38 @@ def solve(design: Design, l2: np.ndarray, widths: Sequence[int]) -> Solution:
     for part, exact_part in zip(solution[:4], exact[:4], strict=True):
         part[:, free] = exact_part
     return solution._replace(conditioning=exact.conditioning) if free[0] else solution
+
+
+def solve_many(design: Design, l2: np.ndarray, widths: Sequence[int]) -> Solution:
+    """The same in bounded memory, and by the quickest safe route. A penalty gets no `conditioning`."""
+    (sets, terms), F, y = design.inert.shape, design.factor[..., :-1], design.factor[..., -1]
+    quick = [quick_ridge(F[..., :width], y, l2) for width in widths] if l2.any() else [None]
+    step = len(l2) if is_wide(F.shape[1], terms) else max(1, _CHUNK_VALUES // (sets * terms**2))
+    careful_only = any(found is None for found in quick)
+    if careful_only and len(l2) <= step:
+        return solve(design, l2, widths)
+    coef, safe = np.zeros((sets, len(l2), len(widths), terms)), np.full(len(l2), not careful_only)
+    for place, found in enumerate(quick if safe.all() else ()):
+        assert found is not None
+        coef[:, :, place, : widths[place]], safe = (
+            found[0] * ~design.inert[:, None, : widths[place]],
+            safe & found[1],
+        )
+    flat, rank = coef.reshape(sets, -1, terms), np.zeros(coef.shape[:3], int)
+    cost = 0.5 * (
+        (column_norms(F @ flat.mT - y[..., None]) ** 2).reshape(rank.shape)
+        + l2[:, None] * np.vecdot(coef, coef)
+    )
+    solution, rest = (
+        Solution(coef, design.slopes(flat).reshape(coef.shape), cost, rank, {}),
+        np.flatnonzero(~safe),
+    )
+    for some in (rest[first : first + step] for first in range(0, len(rest), step)):
+        careful = solve(design, l2[some], widths)
+        for part, careful_part in zip(solution[:4], careful[:4], strict=True):
+            part[:, some] = careful_part
+        solution.conditioning.update(careful.conditioning if some[0] == 0 else {})
+    return solution
 
 
 def _solve_powers(design: Design, orthogonal: Design, widths: Sequence[int]) -> Solution:

@@ -46,8 +46,10 @@ def redundancy(
     outside = column_norms(mixes - span @ (span.T @ mixes)) > 1e-7 * np.maximum(
         column_norms(mixes), np.eye(1, len(powers))[0]
     )
+    # Beside a far outlier, plain powers are too unequal to show which of them are at fault.
+    named = outside[1:] & ~constant
     return Redundancy(
-        constant, outside[1:] & ~constant if basis.degree > 1 else conditioning.collinear, bool(outside[0])
+        constant, named if basis.degree > 1 and named.any() else conditioning.collinear, bool(outside[0])
     )
 
 

@@ -127,10 +127,17 @@ class Fits:
     def _setting_of(self, run: int) -> tuple[Design, Basis, float]:
         degree = int(self.runs.labels["degree"][run])
         design = self.designs[degree > 1]
-        low, high, _, through_origin, groups = design.moments.basis
+        low, high, _, through_origin, groups, recurrence = design.moments.basis
         return (
             design,
-            Basis(low[0], high[0], degree, through_origin and degree > 1, groups),
+            Basis(
+                low[0],
+                high[0],
+                degree,
+                through_origin and degree > 1,
+                groups,
+                recurrence if degree > 1 else (),
+            ),
             float(self.runs.labels["l2"][run]),
         )
 

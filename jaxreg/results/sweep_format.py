@@ -98,7 +98,11 @@ def _how(stored: Record, own_loss: Loss | None) -> How:
 def _moments(stored: Record) -> Moments:
     basis = stored["basis"]
     groups = tuple(group.as_a(int) for group in basis["groups"].each())
-    form = (basis.plain("degree", int), basis.plain("through_origin", bool), groups)
+    recurrence = tuple(
+        tuple(tuple(x.as_a(float) for x in row.each()) for row in part.each())
+        for part in basis["recurrence"].each()
+    )
+    form = (basis.plain("degree", int), basis.plain("through_origin", bool), groups, recurrence)
     arrays = (stored.array(name, 1) for name in Moments._fields[1:])
     return Moments(Basis(basis.array("low", 1), basis.array("high", 1), *form), *arrays)
 

@@ -68,11 +68,21 @@ def invert_upper(R: np.ndarray) -> np.ndarray:
     half = R.shape[-1] // 2
     if half <= 32:
         return np.linalg.inv(R)
-    inverse = np.zeros_like(R)
+    inverse = np.zeros(R.shape)
     top = inverse[..., :half, :half] = invert_upper(R[..., :half, :half])
     bottom = inverse[..., half:, half:] = invert_upper(R[..., half:, half:])
-    inverse[..., :half, half:] = -(top @ R[..., :half, half:]) @ bottom
+    inverse[..., :half, half:] = -times_upper(top @ R[..., :half, half:], bottom)
     return inverse
+
+
+def times_upper(matrix: np.ndarray, R: np.ndarray) -> np.ndarray:
+    """`matrix @ R` in about half the work, for an upper-triangular R."""
+    size, product = R.shape[-1], np.empty(matrix.shape)
+    step = max(256, size // 8)
+    for start in range(0, size, step):
+        end = min(size, start + step)
+        np.matmul(matrix[..., :end], R[..., :end, start:end], out=product[..., start:end])
+    return product
 
 
 def thin_svd(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

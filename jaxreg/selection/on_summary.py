@@ -8,7 +8,7 @@ import numpy as np
 from jaxreg.design.design import Design
 from jaxreg.design.scaled_rows import Rows
 from jaxreg.linear.curvature import few_rows, principal_axes
-from jaxreg.linear.direct import Conditioning, solve
+from jaxreg.linear.direct import Conditioning, solve_many
 from jaxreg.linear.lasso import lasso
 from jaxreg.objective.losses import SQUARED
 from jaxreg.optimize.driver import sweep_problem
@@ -24,10 +24,10 @@ def solve_exactly(design: Design, grid: Grid) -> tuple[Runs, dict[int, Condition
     coef, slopes = np.zeros((2, sets, len(grid.l2), len(grid.widths), terms))
     cost, conditioning = np.zeros(coef.shape[:3]), dict[int, Conditioning]()
     if smooth.all():
-        coef, slopes, cost, _, conditioning = solve(design, grid.l2, grid.widths)
+        coef, slopes, cost, _, conditioning = solve_many(design, grid.l2, grid.widths)
     else:
         if smooth.any():
-            coef[:, smooth], slopes[:, smooth], cost[:, smooth], *_ = solve(
+            coef[:, smooth], slopes[:, smooth], cost[:, smooth], *_ = solve_many(
                 design, grid.l2[smooth], grid.widths
             )
         l2, l1, _ = grid.variants.take(~smooth)

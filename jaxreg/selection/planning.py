@@ -91,7 +91,12 @@ def _run_part(training: Training, leave_one_out: bool) -> Fits | None:
             )
         if (
             leave_one_out
-            and (errors := training.scan(functools.partial(without_refits, design, grid))) is None
+            and (
+                errors := training.scan(
+                    functools.partial(without_refits, design, grid, settings.scale == "zscore")
+                )
+            )
+            is None
         ):
             return None
         designs[max(degrees) > 1], count = design, len(runs.cost)
@@ -135,11 +140,11 @@ def _run_part(training: Training, leave_one_out: bool) -> Fits | None:
 
 
 def can_leave_one_out_directly(settings: Settings) -> bool:
-    """A penalty depends on each training set's scaling, which has a formula only for z-scored powers."""
+    """A penalty depends on each set's scaling, which has a formula only for plain or z-scored powers."""
     fixed_terms, l2 = max(settings.degrees) == 1 or settings.basis == "power", settings.variants.l2
-    zscores = fixed_terms and settings.scales == ["zscore"] and settings.intercept
+    known = fixed_terms and set(settings.scales) <= {"none", "zscore" if settings.intercept else "none"}
     smooth = settings.solvers == [DIRECT] and not settings.kinked
-    return smooth and settings.placement is None and (zscores or not l2.any())
+    return smooth and settings.placement is None and (known or not l2.any())
 
 
 def _plan(training: Training) -> Iterator[Block]:
@@ -157,8 +162,7 @@ def _plan(training: Training) -> Iterator[Block]:
             per_run = terms + history * (1 + 2 * terms * stepping.record) * bool(stepping.solver.factory)
             per_penalty = len(degrees) * (matrix + stepping.rate_count * per_run)
             if stepping.solver is DIRECT:
-                smooth = not (settings.positive or settings.variants.l1.all())
-                per_penalty = matrix * (smooth and not wide) + len(degrees) * terms
+                per_penalty = len(degrees) * terms
             elif stepping.solver is NEWTON and settings.loss.built_in:
                 per_set, per_penalty = per_set + training.summary.rows * terms, len(degrees) * terms
             elif settings.visits_rows(stepping):

@@ -15,6 +15,7 @@ from jaxreg.design.basis import Basis
 from jaxreg.design.batch import Batch
 from jaxreg.design.folds import Folds, dealt, reduce_folds
 from jaxreg.design.moments import Moments
+from jaxreg.design.terms import Form, Recurrence
 from jaxreg.results.summary import Summary
 from jaxreg.runtime.arrays import float64_on_devices
 from jaxreg.runtime.checks import given
@@ -88,19 +89,23 @@ def summarize_source(
     settings: Settings,
     counted: bool,
     rows_before: int = 0,
-    glimpse: Callable[[Batch], None] | None = None,
+    glimpse: Callable[[Batch, Form], None] | None = None,
+    recurrence: Recurrence = (),
 ) -> Summary:
     """`counted`: the rows' weights are counts. `glimpse` is shown the first batch."""
 
     def reduce(batches: Iterator[Batch]) -> Folds:
         settings.check_against(source.encoding)
-        batches = map(settings.net, batches)
+        batches, form = (
+            map(settings.net, batches),
+            settings.form(source.encoding)._replace(recurrence=recurrence),
+        )
         if glimpse and (first := next(batches, None)):
-            glimpse(first)
+            glimpse(first, form)
             batches = itertools.chain([first], batches)
             del first
         labelled = dealt(batches, settings.folding, rows_before)
-        return reduce_folds(labelled, settings.form(source.encoding), settings.placement)
+        return reduce_folds(labelled, form, settings.placement)
 
     with np.errstate(all="ignore"):
         folds = source.scan(reduce)
@@ -121,7 +126,7 @@ def across_processes(summary: Summary, settings: Settings) -> Summary:
         summary.observations,
         summary.dropped_rows,
         summary.notes,
-        moments.basis[2:],
+        moments.basis[2:5],
     ]
     arrays = dict(zip(Moments._fields[1:], moments[1:], strict=True))
     parts = []

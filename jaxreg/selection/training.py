@@ -4,11 +4,13 @@ __lazy_modules__ = ["jaxreg.selection.row_problem"]
 
 import functools
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 
 import numpy as np
 
 from jaxreg.data.columns import Batch, Column, Data
-from jaxreg.data.sources import Arrays, open_source
+from jaxreg.data.sources import Arrays, Source, open_source
+from jaxreg.design.adapted import recurrence_for, sample_with_tails, squeezed
 from jaxreg.design.basis import Basis
 from jaxreg.design.design import Design, make_design
 from jaxreg.design.folds import (
@@ -23,6 +25,7 @@ from jaxreg.design.folds import (
 )
 from jaxreg.design.moments import Moments, concatenate
 from jaxreg.design.reduction import reduce_rows, rows_on
+from jaxreg.design.terms import Form
 from jaxreg.linear.predictor import CLASSICAL
 from jaxreg.linear.serial import Stretches, stretches_of
 from jaxreg.objective.losses import Loss
@@ -35,6 +38,12 @@ from jaxreg.runtime.linalg import column_norms
 from jaxreg.selection.options import DataOptions, Options, Settings
 from jaxreg.selection.row_problem import keyed_loss
 from jaxreg.selection.summary import across_processes, summarize_source
+
+_MANY_TERMS = 1500
+
+
+class _ManyTerms(Exception):
+    pass
 
 
 class Training:
@@ -63,8 +72,7 @@ class Training:
                 rows = self.source.scan(functools.partial(rows_by_class, by_class=folding.by_class))
                 folding = folding._replace(rows=rows)
             self.settings = settings = self.settings._replace(folding=folding)
-            summary = summarize_source(self.source, settings, self.counted, glimpse=self._glimpse)
-            self.summary = across_processes(summary, settings)
+            self.summary = across_processes(self._summarized(self.source), settings)
         moments = self.summary.folds.moments.at_degree(max(self.settings.degrees))
         self.held_out: Moments | None = None
         self._splits: list[np.ndarray] = []
@@ -82,8 +90,36 @@ class Training:
         if self.settings.loss.built_in and self.settings.loss.mean:
             self._require_variety()
 
-    def _glimpse(self, batch: Batch) -> None:
-        self.stretches = stretches_of(batch)
+    def _summarized(self, source: Source) -> Summary:
+        """In Chebyshev's polynomials, unless they do not suit the rows."""
+        settings, degree = self.settings, max(self.settings.degrees)
+        any_basis = settings.solvers[0].factory is None and not (
+            settings.kinked or settings.variants.l2.any()
+        )
+        summary = None
+
+        def glimpse(batch: Batch, form: Form) -> None:
+            self.stretches = stretches_of(batch)
+            # Terms that are nearly orthogonal save a second pass, which for so many is most of the work.
+            if self.whole_here and any_basis and degree > 2 and form.width(batch.X.shape[1]) > _MANY_TERMS:
+                raise _ManyTerms
+
+        with suppress(_ManyTerms):
+            summary = summarize_source(source, settings, self.counted, glimpse=glimpse)
+            if degree == 1 or not self.whole_here or self.stretches is None:
+                return summary
+            basis = summary.folds.moments.basis
+            if not squeezed(
+                self.stretches.rows.X, basis.low.min(axis=0), basis.high.max(axis=0), degree, any_basis
+            ).any():
+                return summary
+        sample, tails = self.scan(sample_with_tails, labelled=False)
+        outlying = squeezed(sample, tails[0], tails[-1], degree, any_basis)
+        if summary is not None and not outlying.any():
+            return summary
+        with np.errstate(all="ignore"):
+            recurrence = recurrence_for(sample, tails, outlying, degree)
+        return summarize_source(source, settings, self.counted, recurrence=recurrence)
 
     def _require_variety(self) -> None:
         loss, means = self.settings.loss, self.sets.mean[:, -1]

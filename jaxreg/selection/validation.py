@@ -10,13 +10,13 @@ from jaxreg.data.columns import Batch
 from jaxreg.design.design import Design, squared_errors
 from jaxreg.design.folds import select
 from jaxreg.linear.direct import solve
-from jaxreg.linear.leave_one_out import residuals
+from jaxreg.linear.leave_one_out import Ridges, Rows, residuals
 from jaxreg.optimize.runs import DIVERGED, Runs
 from jaxreg.selection.grid import Grid
 from jaxreg.selection.scoring import scores
 from jaxreg.selection.training import Training
 
-_BLOCK_VALUES = 1 << 14
+_BLOCK_VALUES = 1 << 17
 
 
 class HeldOutErrors:
@@ -86,30 +86,41 @@ def _with_losses(squares: np.ndarray) -> np.ndarray:
     return squares[:, None] * np.array([[0.5], [1]])
 
 
-def without_refits(design: Design, grid: Grid, batches: Iterator[Batch]) -> HeldOutErrors | None:
+def without_refits(
+    design: Design, grid: Grid, zscores: bool, batches: Iterator[Batch]
+) -> HeldOutErrors | None:
     """Leave-one-out errors of exact fits, in one more pass over the rows, or None where that is not sound."""
     fits, widths, l2 = [], grid.widths, grid.l2
-    for strength in l2:
-        mine = (strength == 0 and design.orthogonal) or design
-        solution = solve(mine, np.array([strength]), widths)
+    plain = design.orthogonal or design
+    if not l2.all():
+        solution = solve(plain, np.zeros(1), widths)
         if any(part.collinear.any() for part in solution.conditioning.values()):
             return None
-        fits.append((mine, solution))
+    for place, width in enumerate(widths):
+        if not l2.all():
+            axes, coef = solution.conditioning[width].inverse, solution.coef[0, :, place, :width]
+            fits.append((plain, place, l2 == 0, Ridges(axes, np.ones((1, axes.shape[1])), coef, np.zeros(1))))
+        if l2.any():
+            if (
+                ridges := Ridges.of(design.factor[0, :, :width], design.factor[0, :, -1], l2[l2 > 0])
+            ) is None:
+                return None
+            fits.append((design, place, l2 > 0, ridges))
     errors, terms = HeldOutErrors(), max(widths)
-    length = max(256, _BLOCK_VALUES // terms)
+    longest = max(4096, _BLOCK_VALUES // max(terms, grid.size))
     for batch in batches:
+        length = -(-len(batch.y) // max(1, len(batch.y) // longest))
         for start in range(0, len(batch.y), length):
             X, y, weights, *_ = select(batch, slice(start, start + length))
             weights = np.ones(len(y)) if weights is None else np.asarray(weights, float)
             y = np.asarray(y, float) - design.moments.origin[0, -1] - design.moments.offset[0, -1]
             shares, squares = weights / design.moments.weight[0], np.empty((len(y), len(widths), len(l2)))
-            for p, (mine, solution) in enumerate(fits):
-                if p == 0 or mine is not fits[p - 1][0]:
-                    Z = mine.centred_terms(np.asarray(X))
-                for d, width in enumerate(widths):
-                    fit = (solution.coef[0, 0, d, :width], solution.conditioning[width].inverse, l2[p])
-                    if (found := residuals(Z[:, :width], y, shares, *fit, design.intercept)) is None:
-                        return None
-                    squares[:, d, p] = found**2
+            centred = {id(mine): mine for mine, *_ in fits}
+            Z = {key: mine.centred_terms(np.asarray(X)) for key, mine in centred.items()}
+            for mine, place, which, ridges in fits:
+                rows = Rows(Z[id(mine)][:, : widths[place]], y, shares)
+                if (found := residuals(rows, ridges, design.intercept, zscores)) is None:
+                    return None
+                squares[:, place, which] = found**2
             errors.add(_with_losses(squares.reshape(len(y), -1)), weights)
     return errors

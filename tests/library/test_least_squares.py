@@ -17,7 +17,7 @@ GRAM = {"jaxreg.design.reduction._SMALL_QR": 0}
 ROUTES = {
     "householder": {"jaxreg.design.reduction._SMALL_QR": np.inf},
     "gram": GRAM,
-    "two passes": {**GRAM, "jaxreg.design.reduction._TRUSTED_TERMS": 0},
+    "two passes": {**GRAM, "jaxreg.design.gram._TRUSTED_TERMS": 0},
     "pilot": {**GRAM, "jaxreg.design.reduction._WORTH_A_PILOT": 0},
 }
 

@@ -1,3 +1,4 @@
+import mpmath
 import numpy as np
 import pytest
 from sklearn.preprocessing import PolynomialFeatures
@@ -116,3 +117,54 @@ def test_collinear_terms_are_named_as_the_plain_powers_that_are_shown():
     determined = [model.features.index(name) for name in ("x", "x^2", "x^3", "x^2*on")]
     np.testing.assert_allclose(model.stderr[determined], plain.stderr[:4], rtol=1e-9)
     assert np.isnan(model.stderr).sum() == 5
+
+
+def exact_predictions(A, y):
+    with mpmath.workdps(400):
+        A, y = mpmath.matrix(A), mpmath.matrix(y.tolist())
+        return np.array((A * mpmath.lu_solve(A.T * A, A.T * y)).tolist(), float)[:, 0]
+
+
+@pytest.mark.parametrize("options", [{}, {"basis": "power"}, {"intercept": False}], ids=str)
+@pytest.mark.parametrize(("far", "degree"), [([1e6], 6), ([-1e9], 4), ([60], 12), ([-1e4, 3e5], 7)])
+def test_a_far_outlier_does_not_collapse_the_basis(far, degree, options):
+    x = np.append(np.linspace(0, 1, 60), far)
+    y, powers = np.sin(6 * x), range(not options.get("intercept", True), degree + 1)
+    with mpmath.workdps(400):
+        expected = exact_predictions([[mpmath.mpf(value) ** k for k in powers] for value in x], y)
+    model = jaxreg.fit(x, y, degree=degree, **options)
+    np.testing.assert_allclose(model.predict(x), expected, atol=1e-7)
+    assert (model.collinear, model.constant) == ((), ())
+
+
+def test_an_outlier_beside_other_columns_in_a_sweep_with_folds():
+    generator = np.random.default_rng(0)
+    X = np.column_stack([generator.uniform(size=80), generator.normal(size=80)])
+    y = np.sin(5 * X[:, 0]) + X[:, 1] ** 2
+    X[17, 0] = 1e5
+    with pytest.warns(
+        jaxreg.RankWarning, match="far outliers"
+    ):  # its products with the other column collapse
+        jaxreg.fit(X, y, degree=4)
+    X[17, 0] = 400
+    runs = jaxreg.sweep(X, y, degree=[1, 4], l2=[0, 1e-3], folds=3)
+    for model in (runs[0], runs[2]):
+        with mpmath.workdps(400):
+            terms = [[0, 0], *oracles.exponents(2, model.degree)]
+            A = [[mpmath.mpf(a) ** int(i) * mpmath.mpf(b) ** int(j) for i, j in terms] for a, b in X]
+        np.testing.assert_allclose(model.predict(X), exact_predictions(A, y), atol=1e-7)
+
+
+def test_many_terms_take_polynomials_that_suit_the_rows(monkeypatch):
+    X, y = oracles.problem(rows=400)
+    X[:, 2] = X[:, 2].round().clip(-2, 2)
+    expected = jaxreg.fit(X, y, degree=4, folds=3)
+    monkeypatch.setattr("jaxreg.selection.training._MANY_TERMS", 10)
+    for basis in ("orthogonal", "power"):
+        model = jaxreg.fit(X, y, degree=4, folds=3, basis=basis)
+        assert model.predictor.basis.recurrence
+        np.testing.assert_allclose([model.coef, model.stderr], [expected.coef, expected.stderr], rtol=1e-7)
+        assert model.cv_mse == pytest.approx(expected.cv_mse)
+        np.testing.assert_allclose(
+            model.transform(X) @ model.scaled_coef + model.scaled_intercept, expected.predict(X)
+        )
