@@ -5,9 +5,12 @@ conditions, which lets it cope with kinks; SciPy's insists on the strong ones an
 a value that `advanced` takes one evaluation further, on NumPy or JAX arrays with any leading axes.
 """
 
+__lazy_modules__ = ["jax"]
+
 from collections.abc import Callable
 from typing import NamedTuple
 
+import jax
 import numpy as np
 
 from jaxreg.runtime.arrays import Array
@@ -16,6 +19,8 @@ type Evaluate = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 _TRIALS = 60
 RESTARTS = 10
+DECREASE, CURVATURE = 1e-4, 0.9
+"""Wolfe's conditions, as shares of the first slope: of the mean slope so far, and of the last."""
 
 
 class Precision(NamedTuple):
@@ -72,6 +77,12 @@ def search_from(point: Point, precision: Precision) -> Search:
     )
 
 
+def next_length[A: (np.ndarray, jax.Array)](length: A, low: A, high: A) -> A:
+    """To try, between one that was too short, or 0, and one that was too long, or infinity."""
+    xp = length.__array_namespace__()
+    return xp.where(high == np.inf, 4 * length, xp.where(low > 0, 0.5 * (low + high), 0.25 * high))
+
+
 def advanced(search: Search, value: np.ndarray, gradient: np.ndarray, precision: Precision) -> Search:
     """Takes in the cost and gradient at `search.trial`."""
     xp, (at, inverse, direction, length, low, high, best, trials, steps, active, found) = (
@@ -88,15 +99,14 @@ def advanced(search: Search, value: np.ndarray, gradient: np.ndarray, precision:
     slope, along = xp.vecdot(at.gradient, direction), xp.vecdot(gradient, direction)
     # Where rounding hides the change in a swamped cost, the slope there tells whether it fell.
     hidden = (size > 100 * precision.typical) & (abs(value - at.value) <= 4 * rounding * size)
-    fell = xp.where(hidden, along <= -0.8 * slope, value <= at.value + 1e-4 * length * slope)
+    fell = xp.where(hidden, along <= -0.8 * slope, value <= at.value + DECREASE * length * slope)
     fell &= active & xp.isfinite(along)
-    wolfe = fell & (along >= 0.9 * slope)
+    wolfe = fell & (along >= CURVATURE * slope)
     best = either(
         xp.where(hidden, wolfe, fell & (value < at.value)), Point(search.trial, value, gradient), best
     )
     low, high = xp.where(fell, length, low), xp.where(fell, high, length)
     ended = wolfe | ((high - low) * -slope < unseen) | (trials + 1 >= _TRIALS)
-    next_length = xp.where(high == np.inf, 4 * length, xp.where(low > 0, 0.5 * (low + high), 0.25 * high))
 
     moved, turned = best.v - at.v, best.gradient - at.gradient
     stepped, bend = active & ended & (moved != 0).any(axis=-1), xp.vecdot(moved, turned)
@@ -117,7 +127,7 @@ def advanced(search: Search, value: np.ndarray, gradient: np.ndarray, precision:
         at,
         inverse,
         direction,
-        xp.where(ended | ~active, 1, next_length),
+        xp.where(ended | ~active, 1, next_length(length, low, high)),
         xp.where(ended, 0, low),
         xp.where(ended, np.inf, high),
         best,

@@ -1,6 +1,6 @@
 """The solvers and rate schedules. A solver makes an Optax transformation from a rate, or needs no rate."""
 
-__lazy_modules__ = ["jax", "jax.numpy", "jaxreg.runtime.programs", "optax"]
+__lazy_modules__ = ["jax", "jax.numpy", "jaxreg.optimize.line_search", "jaxreg.runtime.programs", "optax"]
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
+from jaxreg.optimize.line_search import weak_wolfe
 from jaxreg.runtime.arrays import Tree
 from jaxreg.runtime.errors import InputError, unknown
 from jaxreg.runtime.programs import keyed, tracing
@@ -82,7 +83,7 @@ def _lbfgs(alpha: float) -> "optax.GradientTransformation":
     return optax.chain(
         optax.lbfgs(alpha, linesearch=None),
         optax.GradientTransformationExtraArgs(lambda _: jnp.int32(0), lengthen),
-        optax.scale_by_zoom_linesearch(max_linesearch_steps=20, initial_guess_strategy="one"),
+        weak_wolfe(),
     )
 
 
