@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxreg.design.batch import Batch, text_codes
 from jaxreg.design.moments import Moments, concatenate
+from jaxreg.design.packed import Packing
 from jaxreg.design.reduction import reduce_rows, reduce_small_sets
 from jaxreg.design.terms import Form
 from jaxreg.runtime import limits
@@ -155,7 +156,9 @@ def _take(array: np.ndarray, rows: np.ndarray | slice) -> np.ndarray:
     return array[rows]
 
 
-def reduce_folds(batches: Iterable[Batch], form: Form, placement: Placement | None) -> Folds:
+def reduce_folds(
+    batches: Iterable[Batch], form: Form, placement: Placement | None, packing: Packing | None
+) -> Folds:
     """One pass over batches that `dealt` has labelled."""
     folds: Folds | None = None
     rows = 0
@@ -163,9 +166,15 @@ def reduce_folds(batches: Iterable[Batch], form: Form, placement: Placement | No
         rows += len(batch.y)
         labels, order, starts = _grouped(batch.labels)
         count = len(labels if folds is None else np.union1d(labels, folds.labels))
-        check_size(batch.X.shape[1], form, rows, count)
-        with blas_for(form.width(batch.X.shape[1])):
-            if len(labels) == 1:
+        columns = batch.X.shape[1] + (packing.size - 1 if packing else 0)
+        check_size(columns, form, rows, count)
+        with blas_for(form.width(columns)):
+            if packing:
+                parts = (
+                    [batch] if len(labels) == 1 else (select(batch, p) for p in np.split(order, starts[1:-1]))
+                )
+                moments = concatenate([packing.reduce(part, form) for part in parts])
+            elif len(labels) == 1:
                 moments = reduce_rows(batch, form, placement)
             else:
                 moments = _reduce_each(batch, order, starts, form, placement)

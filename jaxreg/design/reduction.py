@@ -59,7 +59,7 @@ def reduce_rows(batch: Batch, form: Form, placement: Placement | None) -> Moment
         return by_qr()
 
     rows = rows_on(batch, placement)
-    extremes = _usable(rows.extremes()) if form.degree > 1 else np.zeros((2, X.shape[1]))
+    extremes = usable(rows.extremes()) if form.degree > 1 else np.zeros((2, X.shape[1]))
     basis = Basis(extremes[0], extremes[1], *form)
     piloted = count * width > _WORTH_A_PILOT and count > 100 * width
     stride = max(1, count // (2 * width + 32 if piloted else 15))
@@ -72,7 +72,7 @@ def reduce_rows(batch: Batch, form: Form, placement: Placement | None) -> Moment
         origin[-1] += np.mean((sample - origin) @ np.append(-trend, 1))
 
     gram, seen = rows.gram(basis, origin, trend, None)
-    extremes = extremes if form.degree > 1 else _usable(seen)
+    extremes = extremes if form.degree > 1 else usable(seen)
     if not np.isfinite(gram).all():
         raise UnusableValues
     factor = trusted_cholesky(gram)
@@ -85,13 +85,13 @@ def reduce_rows(batch: Batch, form: Form, placement: Placement | None) -> Moment
         factor[:, -1] += factor[:, 1:-1] @ trend
     basis = Basis(extremes[:1], extremes[1:], *form)
     weight = count if weights is None else weights.sum(dtype=float)
-    return _moments(basis, np.array([count]), np.array([weight], float), origin[None], factor[None])
+    return moments_of(basis, np.array([count]), np.array([weight], float), origin[None], factor[None])
 
 
 def reduce_small_sets(X: np.ndarray, y: np.ndarray, weights: np.ndarray | None, form: Form) -> Moments:
     """A stack of sets at once. Short ones are filled up with copies of their own rows, without weight."""
     sets, count = y.shape
-    extremes = _usable(np.array([X.min(axis=1), X.max(axis=1)]))
+    extremes = usable(np.array([X.min(axis=1), X.max(axis=1)]))
     basis = Basis(extremes[0], extremes[1], *form)
     columns = np.empty((sets, count, basis.width + 2))
     columns[..., 0], columns[..., 1:-1], columns[..., -1] = 1, basis.terms(X), y
@@ -102,11 +102,11 @@ def reduce_small_sets(X: np.ndarray, y: np.ndarray, weights: np.ndarray | None, 
     columns[..., 1:] -= origin[:, None]
     if weights is None:
         R = _reflected(columns) if form.degree == 1 and count <= basis.width else triangular(columns)
-        return _moments(basis, np.full(sets, count), np.full(sets, float(count)), origin, R)
+        return moments_of(basis, np.full(sets, count), np.full(sets, float(count)), origin, R)
     # Householder QR is accurate for rows of very unequal weight only if the heavy ones come first.
     order = np.argsort(-weights, axis=1, kind="stable")[..., None]
     columns = np.take_along_axis(columns * np.sqrt(weights)[..., None], order, axis=1)
-    return _moments(basis, (weights > 0).sum(axis=1), weights.sum(axis=1), origin, triangular(columns))
+    return moments_of(basis, (weights > 0).sum(axis=1), weights.sum(axis=1), origin, triangular(columns))
 
 
 def _reflected(columns: np.ndarray) -> np.ndarray:
@@ -117,7 +117,7 @@ def _reflected(columns: np.ndarray) -> np.ndarray:
     return columns
 
 
-def _moments(
+def moments_of(
     basis: Basis, rows: np.ndarray, weight: np.ndarray, origin: np.ndarray, R: np.ndarray
 ) -> Moments:
     """The factor of [1, terms, y] holds the means in its first row and the covariance below it."""
@@ -128,7 +128,7 @@ def _moments(
     return Moments(basis, rows, weight, origin, R[:, 0, 1:], factor)
 
 
-def _usable(extremes: np.ndarray) -> np.ndarray:
+def usable(extremes: np.ndarray) -> np.ndarray:
     size = abs(extremes).max(axis=0)
     if not size.max() < LARGEST or (size.min() < SMALLEST and size[size < SMALLEST].any()):
         raise UnusableValues

@@ -105,7 +105,7 @@ def summarize_source(
             batches = itertools.chain([first], batches)
             del first
         labelled = dealt(batches, settings.folding, rows_before)
-        return reduce_folds(labelled, form, settings.placement)
+        return reduce_folds(labelled, form, settings.placement, None)
 
     with np.errstate(all="ignore"):
         folds = source.scan(reduce)
