@@ -30,6 +30,7 @@ class Stretches(NamedTuple):
         residuals = residuals - np.median(residuals)
         bound = np.quantile(abs(residuals), 0.9)  # so that a few outliers cannot hide it
         residuals = residuals.clip(-bound, bound) / bound
+        residuals -= residuals.mean()  # skewed errors lie mostly to one side of their median
         near, far = (
             np.sum(residuals[:, lag:] * residuals[:, :-lag]) / np.sum(residuals**2) for lag in (1, 2)
         )

@@ -152,14 +152,15 @@ class Search:
         count = np.array(sum(over_blocks(rows, len(both), worsened)))
         return not (added(count) if shared else count)
 
-    def blamed(self, bottom: Bottom, start: np.ndarray, positive: bool, setting: float | None) -> list[int]:
+    def blamed(self, bottom: Bottom, start: np.ndarray, setting: float | None) -> list[int]:
         """The terms along which the cost falls for ever: a few if those suffice, or else all that move."""
         axes = self._training.own_axes(len(self.coordinates.axes))
         moves = abs(self.coordinates.theta(bottom.step)[1:]) / np.where(axes > 0, axes, np.inf)
         order = np.argsort(-moves, kind="stable")[: np.count_nonzero(moves > 1e-6 * moves.max())].tolist()
         for count in range(1, min(_MOST_BLAMED + 1, len(order))):
-            alone = Search(self._training, axes * np.isin(np.arange(len(axes)), order[:count]), start)
-            if alone.falls_for_ever(alone.minimum(0, 0, positive, setting), setting):
+            chosen = np.arange(len(axes))[:, None] == order[:count]
+            alone = Search(self._training, axes[:, None] * chosen, start)
+            if alone.falls_for_ever(alone.minimum(0, 0, False, setting), setting):
                 return order[:count]
         return order
 

@@ -77,7 +77,7 @@ def _by_newton(sets: RowProblem, design: Design, which: np.ndarray, start: np.nd
                 doubtful = sets.linked and search.is_long(bottom.step)
                 if doubtful and not (l1[p] or l2[p]) and search.falls_for_ever(bottom, setting):
                     level = _level(sets, design)[run]
-                    separating[run][search.blamed(bottom, level, grid.positive, setting)] = True
+                    separating[run][search.blamed(bottom, level, setting)] = True
             params[run][: 1 + width], value[run] = search.coordinates.theta(bottom.v), bottom.value
             if (
                 index == 0
