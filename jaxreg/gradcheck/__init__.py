@@ -1,6 +1,7 @@
-"""Check a hand-written gradient against `jax.grad` and finite differences."""
+"""Check a hand-written gradient against `jax.grad` and finite differences, or a cost against another."""
 
 from jaxreg.gradcheck.check import check_gradient
-from jaxreg.gradcheck.report import GradientReport, Mismatch, Slip
+from jaxreg.gradcheck.report import CostMismatch, CostReport, GradientReport, Mismatch, Slip
+from jaxreg.gradcheck.values import check_cost
 
-__all__ = ["GradientReport", "Mismatch", "Slip", "check_gradient"]
+__all__ = ["CostMismatch", "CostReport", "GradientReport", "Mismatch", "Slip", "check_cost", "check_gradient"]

@@ -1,20 +1,21 @@
-"""The entry point: validate, gather the evidence, write the report."""
+"""`check_gradient`: gather the evidence, and write the report."""
 
 from collections.abc import Callable, Collection, Iterator
 
-import jax
 import numpy as np
 
-from jaxreg.gradcheck.evidence import RELATIVE_TOLERANCE, Evidence
-from jaxreg.gradcheck.functions import Claim, Cost, UserFunction
-from jaxreg.gradcheck.layout import Layout, ShapeMismatch, lists_to_arrays
-from jaxreg.gradcheck.precision import float64_scope, rounding_unit
-from jaxreg.gradcheck.probes import Survey, survey
+from jaxreg.gradcheck.cost import Cost
+from jaxreg.gradcheck.derivatives import Autodiff, HandWritten, describe_failures
+from jaxreg.gradcheck.evidence import Evidence
+from jaxreg.gradcheck.layout import Argnums, Layout
+from jaxreg.gradcheck.matching import NotParameters, ShapeMismatch
+from jaxreg.gradcheck.probes import LARGE, MOST_SINGLES, Survey, survey
 from jaxreg.gradcheck.report import GradientReport, Mismatch, Slip
+from jaxreg.gradcheck.setting import Setting
 from jaxreg.gradcheck.slips import name_slip
-from jaxreg.runtime.errors import InputError
 
 _RULE_HINT = "jax.grad of f is itself wrong: look at its custom_vjp, custom_jvp or stop_gradient"
+_SAMPLED_A_LEAF = 4
 
 
 def check_gradient(
@@ -22,55 +23,101 @@ def check_gradient(
     grad: Callable[..., object] | None,
     params: object,
     *args: object,
+    argnums: Argnums = 0,
+    has_aux: bool = False,
     names: object = None,
     seed: int = 0,
 ) -> GradientReport:
     """Check `grad(params, *args)` against `jax.grad` and finite differences of `f(params, *args)`.
 
-    Every coordinate is judged on its own scale, in float64, at `params` and at probe points around it.
+    Every coordinate is judged on its own scale, at the given point and at probe points around it, in float64
+    if the functions will run so.
 
     Args:
         f: The cost, in JAX, NumPy or plain Python. Returns one number.
-        grad: Its gradient, laid out like `params`. None checks `jax.grad(f)` itself.
-        params: Any pytree of up to 10,000 real numbers.
-        args: Passed on to both functions.
-        names: What to call the coordinates: a pytree like `params`, or a flat list.
+        grad: Its gradient, laid out like the parameters. None checks `jax.grad(f)` itself.
+        params: The functions' first argument, which holds the parameters unless `argnums` says otherwise.
+        args: Their other arguments.
+        argnums: Which arguments are the parameters, as in `jax.grad`. Each is any pytree.
+        has_aux: Whether `f` returns `(cost, aux)`. `grad` may then return `(gradient, aux)`.
+        names: What to call the coordinates: a pytree like the parameters, or a flat list.
         seed: Chooses the probe points.
     """
-    if not callable(f):
-        raise InputError(f"f must be a function of (params, *args), not {type(f).__name__}")
-    if grad is not None and not callable(grad):
-        raise InputError(f"grad must be a function of (params, *args) or None, not {type(grad).__name__}")
-    if not isinstance(seed, int | np.integer) or seed < 0:
-        raise InputError(f"seed must be a whole number from 0 up, not {type(seed).__name__} {seed!s:.20}")
-    layout, rng = Layout(params, names), np.random.default_rng(seed)
-    args = tuple(map(lists_to_arrays, args))
-    # Arrays among the arguments are copied; any other argument may hold arrays of its own.
-    leaves = jax.tree.leaves(args)
-    with float64_scope(f, grad, *(leaf for leaf in leaves if not hasattr(leaf, "shape"))) as captured:
-        cost = Cost(UserFunction("f", f, layout, args), needs_autodiff=grad is None)
-        claim = Claim(None if grad is None else UserFunction("grad", grad, layout, args), cost)
-        if (places := survey(cost, layout.start, rng)) is None:
-            return GradientReport(layout.size)
-        use_autodiff = grad is not None and not cost.why_no_autodiff
-        rounding = max([cost.inner_rounding, *map(rounding_unit, captured)])
-        try:
-            evidence = Evidence(cost, claim, places, use_autodiff, rounding, rng)
-        except ShapeMismatch as mismatch:
-            return GradientReport(layout.size, shape_error=str(mismatch))
+    setting = Setting(seed, f=f) if grad is None else Setting(seed, f=f, grad=grad)
+    with setting.scope():
+        layout = Layout(f, (params, *args), argnums, names)
+        while True:
+            cost = setting.cost("f", layout, has_aux)
+            by_hand = None if grad is None else HandWritten(setting.function("grad", cost.layout), has_aux)
+            try:
+                return _check(setting, cost, by_hand)
+            except NotParameters as omitted:
+                layout = cost.layout.without(omitted.leaves)
+            except ShapeMismatch as mismatch:
+                return GradientReport(cost.layout.size, shape_error=str(mismatch))
 
-        row_counts = {array.shape[0] for array in [*leaves, *captured] if getattr(array, "shape", ())}
-        errors = evidence.relative_errors()
-        settled = (evidence.verified | evidence.faulty).any(axis=0)
-        return GradientReport(
-            coordinates=layout.size,
-            points=len(places.points),
-            witnesses=("jax.grad", "finite differences") if use_autodiff else ("finite differences",),
-            max_relative_error=float(np.fmax.reduce(errors, axis=None, initial=evidence.group_error)),
-            mismatches=tuple(_mismatches(evidence, errors, places, layout, row_counts, grad is None)),
-            unverified=tuple(layout.name(int(j)) for j in np.flatnonzero(~settled)),
-            notes=tuple(_notes(evidence, places, cost)),
+
+def _check(setting: Setting, cost: Cost, by_hand: HandWritten | None) -> GradientReport:
+    layout, autodiff = cost.layout, Autodiff(cost, required=by_hand is None)
+    claim = by_hand or autodiff
+    if (places := survey(cost, setting.rng, claim)) is None:
+        return GradientReport(layout.size, mutations=tuple(cost.f.changes()))
+    rounding = setting.stored_rounding(layout)
+    evidence = Evidence(cost, claim, autodiff, places, rounding, setting.rng)
+    is_doubtful = evidence.wrong.any() or evidence.unverified.any()
+    if is_doubtful and cost.find_hidden_rounding(places.points[1:]):
+        evidence = Evidence(cost, claim, autodiff, places, rounding, setting.rng)
+
+    errors, mismatches, wrong_leaves = evidence.relative_errors(), [], evidence.wrong_leaves
+    if evidence.wrong.any():
+        mismatches = list(
+            _mismatches(evidence, errors, places, layout, setting.row_counts(layout), not by_hand)
         )
+        wrong_leaves = wrong_leaves | set(np.unique(layout.leaf_of[evidence.wrong]).tolist())
+    functions = [cost.f, by_hand.function] if by_hand else [cost.f]
+    notes = [
+        *_order_notes(layout, by_hand, mismatches),
+        *layout.notes(),
+        *_coverage_notes(evidence, places, autodiff),
+        *(note for function in functions for note in function.notes()),
+        *evidence.tolerance.notes(),
+    ]
+    return GradientReport(
+        coordinates=layout.size,
+        points=len(places.points),
+        witnesses=("jax.grad", "finite differences") if evidence.uses_autodiff else ("finite differences",),
+        max_relative_error=float(np.fmax.reduce(errors, axis=None, initial=evidence.group_error)),
+        mismatches=tuple(mismatches),
+        wrong_coordinates=int(np.count_nonzero(evidence.wrong)),
+        wrong_leaves=tuple(layout.leaf_names[leaf] for leaf in sorted(wrong_leaves)),
+        unverified=tuple(_names(layout, evidence.unverified)),
+        exception=describe_failures(
+            "grad" if by_hand else "jax.grad", evidence.failures, len(places.points), "f"
+        ),
+        mutations=tuple(change for function in functions for change in function.changes()),
+        constant=evidence.is_flat,
+        rule_error=evidence.rule_fault,
+        notes=tuple(notes),
+    )
+
+
+def _names(layout: Layout, chosen: np.ndarray) -> Iterator[str]:
+    """The chosen coordinates, or the name of their leaf where it has very many."""
+    for leaf in np.unique(layout.leaf_of[chosen]).tolist() if chosen.any() else ():
+        first, end = layout.offsets[leaf : leaf + 2]
+        members = first + np.flatnonzero(chosen[first:end])
+        yield from map(layout.name, members) if members.size <= MOST_SINGLES else [layout.leaf_names[leaf]]
+
+
+def _reported(evidence: Evidence, layout: Layout) -> list[int]:
+    """The wrong coordinates. Of a large model, a few from each leaf, those that were differenced first."""
+    wrong = np.flatnonzero(evidence.wrong)
+    if layout.size <= LARGE:
+        return wrong.tolist()
+    leaves = np.split(wrong, np.searchsorted(wrong, layout.offsets[1:-1]))
+    undifferenced = np.isnan(evidence.numeric).all(axis=0)
+    orders = (members[np.argsort(undifferenced[members], kind="stable")] for members in leaves)
+    return [int(j) for members in orders for j in members[:_SAMPLED_A_LEAF]]
 
 
 def _mismatches(
@@ -82,7 +129,7 @@ def _mismatches(
     claim_is_autodiff: bool,
 ) -> Iterator[Mismatch]:
     claimed, expected, faulty = evidence.claimed, evidence.expected, evidence.faulty
-    for j in map(int, np.flatnonzero(faulty.any(axis=0))):
+    for j in _reported(evidence, layout):
         wrong = np.flatnonzero(faulty[:, j])
         at = wrong[0]
         if evidence.autodiff_refuted[wrong, j].any() and not evidence.against_numeric[:, j].any():
@@ -109,12 +156,22 @@ def _mismatches(
         )
 
 
-def _notes(evidence: Evidence, places: Survey, cost: Cost) -> Iterator[str]:
-    if cost.why_no_autodiff:
-        yield f"{cost.why_no_autodiff}, so finite differences were the only witness"
+def _order_notes(layout: Layout, by_hand: HandWritten | None, mismatches: list[Mismatch]) -> Iterator[str]:
+    was_reversed = by_hand is not None and by_hand.reader.reversed
+    looks_reversed = len(mismatches) > 1 and all(m.slip == Slip.SWAPPED for m in mismatches)
+    if was_reversed or (looks_reversed and len(layout.argnums) > 1):
+        backwards = layout.argnums[::-1]
+        order = f"grad's results look swapped: it returns ({', '.join(map(layout.root, backwards))})"
+        if was_reversed:
+            yield f"{order}, as their shapes show, and was checked in that order"
+        else:
+            yield f"{order}. If that order is meant, pass argnums={backwards}"
+
+
+def _coverage_notes(evidence: Evidence, places: Survey, autodiff: Autodiff) -> Iterator[str]:
+    if autodiff.why_not:
+        yield f"{autodiff.why_not}, so finite differences were the only witness"
     if not places.includes_given:
         yield "the given point is outside f's domain, so only other points were checked"
-    if evidence.tolerance > RELATIVE_TOLERANCE:
-        yield f"the functions use a precision below float64, so the tolerance is {evidence.tolerance:.1e}"
-    if evidence.unexamined:
-        yield f"{evidence.unexamined} more coordinates are in groups that failed, but were not examined"
+    if unexamined := np.count_nonzero(evidence.in_failed_group & np.isnan(evidence.numeric).all(axis=0)):
+        yield f"{unexamined:,} more coordinates are in groups that failed, but were not examined"

@@ -5,12 +5,31 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxreg.gradcheck.functions import Cost
-from jaxreg.gradcheck.probes import values_along
+from jaxreg.gradcheck.cost import Cost
+from jaxreg.gradcheck.lines import Lines
+from jaxreg.gradcheck.precision import DOUBLE
+from jaxreg.gradcheck.probes import Survey
 
 _SHRINK = 4.0
-_LADDER = _SHRINK ** -np.arange(14)
-_SAFETY = 10.0
+
+
+class Scheme(NamedTuple):
+    """How far to step, in natural steps, for a cost of some precision."""
+
+    quick: tuple[float, ...]  # single central differences, which may confirm a slope but never refute it
+    ladder: np.ndarray
+    noise_spacing: float
+    safety: float  # an error bar is this many times the estimated error
+    sharp: float  # and confirms a slope if it is less than this share of it
+
+
+_FINE = Scheme((2.0**-12, 2.0**-19), _SHRINK ** -np.arange(14.0), 1e-3, 10.0, 1e-2)
+_SINGLE = _FINE._replace(quick=(2.0**-3,))
+_COARSE = Scheme((4.0,), _SHRINK ** -np.arange(-4.0, 2.0), 0.3, 4.0, 0.2)
+
+
+def scheme_for(cost: Cost) -> Scheme:
+    return _COARSE if cost.values_are_coarse else _SINGLE if cost.value_rounding > DOUBLE else _FINE
 
 
 class Slopes(NamedTuple):
@@ -21,43 +40,47 @@ class Slopes(NamedTuple):
     smooth: np.ndarray
 
 
-def noise_levels(cost: Cost, points: np.ndarray, steps: np.ndarray, rng: np.random.Generator) -> list[float]:
-    """The rounding error of f near each point: what sixth differences along a short line leave over."""
-    directions = 1e-3 * steps * rng.normal(size=points.shape) / math.sqrt(points.shape[1])
-    lines = points[:, None] + np.arange(1, 17)[:, None] * directions[:, None]
-    values = cost.values(np.concatenate(lines)).reshape(len(points), -1)
+def noise_level(cost: Cost, survey: Survey, at: int, rng: np.random.Generator) -> float:
+    """The rounding error of f near a point: what sixth differences along a short line leave over."""
+    point = survey.points[at]
+    move = scheme_for(cost).noise_spacing * survey.steps[at] * rng.normal(size=point.size)
+    values = cost.values(point + np.outer(np.arange(1, 17) / math.sqrt(point.size), move))
     leftovers = abs(np.diff(values, 6)) / math.sqrt(math.comb(12, 6))
-    usable = (row[np.isfinite(row)] for row in leftovers)
-    return [float(np.median(row)) if row.size else 0.0 for row in usable]
+    usable = leftovers[np.isfinite(leftovers)]
+    return float(np.median(usable)) if usable.size else 0.0
 
 
-def slopes(cost: Cost, point: np.ndarray, coordinates: np.ndarray, moves: np.ndarray, noise: float) -> Slopes:
-    """The derivative of f along each row of `moves`, which says how far that row's `coordinates` go.
+def central(lines: Lines, at: np.ndarray, groups: np.ndarray, step: float) -> tuple[np.ndarray, np.ndarray]:
+    """One central difference along each of these lines, and the least change that it could show."""
+    ahead, behind = lines.values(at, groups, np.full(len(at), step))
+    return (ahead - behind) / (2 * step), lines.cost.value_rounding * abs(ahead) / (2 * step)
+
+
+def slopes(lines: Lines, at: np.ndarray, groups: np.ndarray, here: np.ndarray, noise: np.ndarray) -> Slopes:
+    """The derivative along each of these lines, at whose origins the cost is `here`.
 
     Central differences are taken on a ladder of shrinking steps and extrapolated; the rung with the
     smallest error bar wins.
     """
-    signed = np.concatenate([_LADDER, -_LADDER])
-    all_moves = (signed[:, None, None] * moves).reshape(-1, moves.shape[1])
-    and_none = np.vstack([all_moves, 0 * moves[0]])
-    values = values_along(cost, point, np.resize(coordinates, and_none.shape), and_none)
-    (ahead, behind), here = values[:-1].reshape(2, _LADDER.size, -1), values[-1]
-    step = _LADDER[:, None]
+    scheme = scheme_for(lines.cost)
+    rungs, step = len(scheme.ladder), scheme.ladder[:, None]
+    values = lines.values(np.tile(at, rungs), np.tile(groups, rungs), np.repeat(scheme.ladder, len(at)))
+    ahead, behind = values.reshape(2, rungs, -1)
 
-    central = (ahead - behind) / (2 * step)
-    extrapolated = central[1:] + np.diff(central, axis=0) / (_SHRINK**2 - 1)
+    quotients = (ahead - behind) / (2 * step)
+    extrapolated = quotients[1:] + np.diff(quotients, axis=0) / (_SHRINK**2 - 1)
     value, truncation = extrapolated[1:], abs(np.diff(extrapolated, axis=0))
     # Curvature parts the one-sided slopes in proportion to the step; a kink parts them at any step.
     gap = (ahead - 2 * here + behind) / step
     jump = abs(gap[2:] + np.diff(gap, axis=0)[1:] / (_SHRINK - 1))
-    spacing = cost.rounding * np.maximum(abs(ahead), abs(behind))[2:] / step[2:]
-    blur = _SAFETY * (truncation + np.maximum(spacing, noise / step[2:]))
-    error = np.nan_to_num(blur + jump, nan=np.inf, posinf=np.inf)
+    spacing = lines.cost.value_rounding * np.maximum(abs(ahead), abs(behind))[2:] / step[2:]
+    blur = scheme.safety * (truncation + np.maximum(spacing, noise / step[2:]))
+    error = np.fmin(blur + jump, np.inf)
 
-    best = np.argmin(error, axis=0), np.arange(len(moves))
+    best = np.argmin(error, axis=0), np.arange(len(at))
     # Ripples finer than the winning step pass for noise, yet finer rungs agree on another slope.
     disagreement = abs(value - value[best])
     finer = np.arange(len(value))[:, None] > best[0]
-    dissent = finer & (value != 0) & (disagreement > _SAFETY * (truncation + jump + spacing))
+    dissent = finer & (value != 0) & (disagreement > scheme.safety * (truncation + jump + spacing))
     doubt = 2 * np.max(np.where(dissent, disagreement, 0), axis=0)
     return Slopes(value[best], error[best] + doubt, np.isfinite(error[best]) & (jump[best] <= blur[best]))

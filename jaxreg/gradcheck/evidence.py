@@ -4,13 +4,16 @@ import math
 
 import numpy as np
 
-from jaxreg.gradcheck.differences import noise_levels, slopes
-from jaxreg.gradcheck.functions import Claim, Cost
-from jaxreg.gradcheck.probes import Survey
+from jaxreg.gradcheck.calls import is_domain_error
+from jaxreg.gradcheck.cost import Cost
+from jaxreg.gradcheck.derivatives import Autodiff, Claim
+from jaxreg.gradcheck.lines import Lines
+from jaxreg.gradcheck.precision import Tolerance
+from jaxreg.gradcheck.probes import FEWEST_POINTS, LARGE, MOST_SINGLES, Survey, random_moves
+from jaxreg.gradcheck.rules import rule_fault
+from jaxreg.gradcheck.screening import screen
+from jaxreg.gradcheck.trial import Trial
 
-RELATIVE_TOLERANCE = 1e-6
-# Past this many coordinates, finite differences screen them in this many groups.
-_GROUPS = 64
 _JITTER_PAIRS = 6
 
 
@@ -21,108 +24,152 @@ class Evidence:
         self,
         cost: Cost,
         claim: Claim,
+        autodiff: Autodiff,
         survey: Survey,
-        use_autodiff: bool,
         rounding: float,
         rng: np.random.Generator,
     ) -> None:
-        self._cost, self._claim, self._survey, self._rng = cost, claim, survey, rng
+        self._cost, self._claim, self._autodiff, self._survey, self._rng = cost, claim, autodiff, survey, rng
         self.points = points = survey.points
-        size = points.shape[1]
-        blank = np.full(size, np.nan)
-        answers = [claim(point) for point in points]
-        self._answered = [answer is not None for answer in answers]
-        self.claimed = np.array([blank if answer is None else answer for answer in answers])
-        self.autodiff = np.array([cost.autodiff(point) if use_autodiff else blank for point in points])
+        self.claimed = claim(points)
+        self.failures = dict(claim.failures)
+        """Exceptions that count against the claim, by point."""
+        self.numeric = np.full(points.shape, np.nan)
+        self.autodiff = self.numeric.copy() if claim is autodiff else autodiff(points)
         self.autodiff[np.isinf(self.autodiff)] = np.nan
-        self._noise = noise_levels(cost, points, survey.steps, rng)
+        self.uses_autodiff = claim is not autodiff and not autodiff.why_not
+        self.tolerance = Tolerance(max(rounding, cost.rounding, claim.rounding, autodiff.rounding))
+        self._floor = self._floors()
 
-        # No allowance is made for half precision: it would be wide enough to pass anything.
-        rounding = min(max(rounding, claim.rounding), float(np.finfo(np.float32).eps))
-        self.tolerance = max(RELATIVE_TOLERANCE, 1e3 * rounding)
-        # Near an optimum a derivative is all cancellation, so it is also judged by its size elsewhere.
-        sizes = np.where(np.isnan(self.autodiff), self.claimed, self.autodiff)
-        typical = np.median(abs(np.nan_to_num(sizes, posinf=0, neginf=0)), axis=0)
-        self._floor = max(1e-9, 1e2 * rounding) * typical
-
-        suspects = self._differ(self.claimed, self.autodiff, self._floor)
-        self.verified = np.isfinite(self.claimed - self.autodiff) & ~suspects
-        for at in map(int, np.flatnonzero(suspects.any(axis=1))):
-            suspects[at] &= self._persists(at)
-
-        # Without rules of the user's own, autodiff that the claim confirms outranks any difference quotient.
-        beyond_doubt = self.verified & (not cost.has_own_rules)
-
-        self.unexamined = 0
+        self.faulty, self.against_numeric, self.autodiff_refuted, self._certain = np.zeros(
+            (4, *points.shape), bool
+        )
+        self.in_failed_group = np.zeros(points.shape[1], bool)
+        self.wrong_leaves: set[int] = set()
         self.group_error = np.nan  # the worst relative error of a group that passed
-        singles = np.arange(size) if size <= _GROUPS else np.flatnonzero(suspects.any(axis=0))[:_GROUPS]
-        self.numeric, error, refuted = self._difference(singles if singles.size else self._screen())
-        self.against_numeric = refuted & ~beyond_doubt
-        self.faulty = suspects | self.against_numeric
-        self.autodiff_refuted = self._differ(self.autodiff, self.numeric, self._floor + error) & ~beyond_doubt
+        self._any_slope = False
+        if self.uses_autodiff:
+            self._compare_with_autodiff()
+        self._confirmed = self._certain.copy()
+        self._compare_with_differences()
+
+        self.rule_fault = None
+        if autodiff.has_custom_rules and not autodiff.why_not:
+            by_jax = self.claimed if claim is autodiff else self.autodiff
+            self.rule_fault = rule_fault(autodiff, survey, by_jax, self.tolerance, self._floor, rng)
+        self.wrong = self.faulty.any(axis=0)
+        self.unverified = ((self._confirmed.sum(axis=0) < FEWEST_POINTS) | self.in_failed_group) & ~self.wrong
         self.expected = np.where(self.autodiff_refuted | np.isnan(self.autodiff), self.numeric, self.autodiff)
+
+    @property
+    def is_flat(self) -> bool:
+        """Whether the cost's slope was measured, and is zero everywhere."""
+        if self._any_slope or (abs(self.expected) > 0).any():
+            return False
+        return len(self.points) >= FEWEST_POINTS and not self.unverified.all()
 
     def relative_errors(self) -> np.ndarray:
         """The claim's relative errors, with NaN for gaps that were put down to a kink or to noise."""
         sizes = np.maximum(abs(self.claimed), abs(self.expected))
-        sizes = np.where(self.faulty, sizes, np.maximum(sizes, self._floor / self.tolerance))
+        sizes = np.where(self.faulty, sizes, np.maximum(sizes, self._floor / self.tolerance.relative))
         errors = abs(self.claimed - self.expected) / np.where(sizes > 0, sizes, 1)
-        return np.where(self.faulty | (errors <= self.tolerance), errors, np.nan)
+        return np.where(self.faulty | (errors <= self.tolerance.relative), errors, np.nan)
 
-    def _differ(self, a: np.ndarray, b: np.ndarray, slack: np.ndarray) -> np.ndarray:
-        return abs(a - b) > self.tolerance * np.maximum(abs(a), abs(b)) + slack
+    def _floors(self) -> np.ndarray:
+        table = np.where(np.isnan(self.autodiff), self.claimed, self.autodiff)
+        floor = self.tolerance.floor(table)
+        if self.tolerance.is_half and floor.size > MOST_SINGLES:
+            # Among so many, some derivatives cancel at every point, and keep the errors of their neighbours.
+            leaf_of = self._cost.layout.leaf_of
+            floor += np.sqrt(np.bincount(leaf_of, floor**2) / np.maximum(np.bincount(leaf_of), 1))[leaf_of]
+        return floor
 
-    def _persists(self, at: int) -> np.ndarray:
-        """Which gaps from autodiff survive tiny moves. A bug's does; a kink's and rounding error's do not."""
-        point, gap = self._survey.points[at], self.claimed[at] - self.autodiff[at]
-        jitter = self._rng.normal(size=(_JITTER_PAIRS, point.size)) / math.sqrt(point.size)
-        nearby = point + 3e-3 * self._survey.steps[at] * np.vstack([jitter, -jitter])
+    def _compare_with_autodiff(self) -> None:
+        suspects = self.tolerance.differ(self.claimed, self.autodiff, self._floor)
+        if not self._autodiff.has_own_rules:  # then autodiff that the claim confirms outranks any difference
+            self._certain = np.isfinite(self.claimed - self.autodiff) & ~suspects
+        for at in np.flatnonzero(suspects.any(axis=1)).tolist():
+            # In a large model, a fault that is already proved is not worth proving at every point.
+            if suspects.shape[1] > LARGE and self.faulty.any():
+                leaf_of = self._cost.layout.leaf_of
+                if np.isin(leaf_of[suspects[at]], leaf_of[self.faulty.any(axis=0)]).all():
+                    self.faulty[at] = suspects[at]
+                    continue
+            self.faulty[at] = self._persisting(at, suspects[at])
+
+    def _persisting(self, at: int, suspects: np.ndarray) -> np.ndarray:
+        """The gaps from autodiff that survive tiny moves, as a bug's does, unlike a kink's or rounding's."""
+        point, gap = self.points[at], self.claimed[at] - self.autodiff[at]
+        reach = 3e-3 * self._survey.steps[at] / math.sqrt(point.size)
+        reach = np.maximum(reach, 2 * self.tolerance.rounding * abs(point))
         drift = np.full(point.size, np.nan)
-        for other in nearby[~np.isnan(self._cost.values(nearby))]:
-            if (claimed := self._claim(other)) is not None:
-                autodiff = self._cost.autodiff(other, seed=self._rng.uniform(1, 2))
-                drift = np.fmax(drift, abs(claimed - autodiff - gap))
-        return drift < abs(gap) / 4
+        pairs = _JITTER_PAIRS if point.size <= LARGE else 1  # at a time
+        for _ in range(_JITTER_PAIRS // pairs):
+            jitter = reach * random_moves(self._rng, (pairs, point.size))
+            nearby = np.concatenate([point + jitter, point - jitter])
+            nearby = nearby[~np.isnan(self._cost.values(nearby))]
+            if len(nearby):
+                # Another cotangent changes the backward pass's rounding errors, and should change no more.
+                _, autodiff = self._autodiff.pull(nearby, self._rng.uniform(1, 2, len(nearby)))
+                drift = np.fmax(drift, np.fmax.reduce(abs(self._claim(nearby) - autodiff - gap)))
+            if not (suspects & ~(drift >= abs(gap) / 4)).any():
+                break
+        return suspects & (drift < abs(gap) / 4)
 
-    def _claimed_along(self, at: int, groups: np.ndarray, directions: np.ndarray) -> np.ndarray:
-        return np.sum(self.claimed[at, groups] * self._survey.steps[at, groups] * directions, axis=1)
+    def _compare_with_differences(self) -> None:
+        trial = Trial(self._cost, self._survey, self.claimed, self.tolerance, self._floor, self._rng)
+        size, layout = self.points.shape[1], self._cost.layout
+        if size <= MOST_SINGLES:
+            self._difference(trial, None)
+        else:
+            answered = [at for at in range(len(self.points)) if at not in self.failures]
+            undefined = ~np.isfinite(self.claimed[answered])
+            # Only the first point can lie on a kink, so the others need no differencing.
+            self.faulty[answered] |= undefined & (np.array(answered, int) > 0)[:, None]
+            if not self.faulty.any() and not self.failures:
+                self._difference(trial, self._screen(trial))
+            elif (suspects := np.flatnonzero(self.faulty.any(axis=0) | undefined.any(axis=0))).size:
+                leading = suspects[np.unique(layout.leaf_of[suspects], return_index=True)[1]]
+                self._difference(trial, leading[:2] if size > LARGE else suspects[:MOST_SINGLES])
+        for at, error in list(self.failures.items()):
+            # At a kink, 0/0 is as good an answer as any.
+            if at == 0 and is_domain_error(error) and not self.against_numeric[at].all():
+                del self.failures[at]
+            self.faulty[at] = False
 
-    def _test_along(self, at: int, groups: np.ndarray, directions: np.ndarray) -> tuple[np.ndarray, ...]:
-        """Difference along each row of `groups`: the slope, its error bar, and if it refutes the claim."""
-        moves = self._survey.steps[at, groups] * directions
-        found = slopes(self._cost, self._survey.points[at], groups, moves, self._noise[at])
-        claimed = self._claimed_along(at, groups, directions)
-        slack = found.error + np.linalg.norm(self._floor[groups] * moves, axis=1)
-        undefined = ~np.isfinite(claimed) & found.smooth & self._answered[at]
-        refuted = self._differ(claimed, found.value, slack) | undefined
-        sharp = found.error <= 1e-2 * np.maximum(self._survey.step_change, abs(found.value))
-        self.verified[at, groups[sharp & ~refuted & np.isfinite(claimed)]] = True
-        return found.value, found.error, refuted
+    def _screen(self, trial: Trial) -> np.ndarray:
+        """Test all coordinates in groups. Returns those to be looked at singly."""
+        layout = self._cost.layout
+        is_traced = self._cost.program is not None
+        groups = 1 if self._certain.all() else 8 if is_traced or layout.size > LARGE else MOST_SINGLES
+        labels, outcome, culprits = screen(trial, groups, self._certain)
+        self._confirmed |= outcome.confirmed[:, labels]
+        self._any_slope = bool((abs(outcome.value) > 0).any())
+        errors = abs(outcome.claimed / outcome.value - 1)
+        self.group_error = np.fmax.reduce(errors[errors <= self.tolerance.relative], initial=np.nan)
+        failed = outcome.refuted.any(axis=0)
+        self.in_failed_group = failed[labels]
+        for group in np.flatnonzero(failed):
+            first, last = layout.leaf_of[labels == group][[0, -1]].tolist()
+            if first == last:
+                self.wrong_leaves.add(first)
+        return culprits
 
-    def _difference(self, coordinates: np.ndarray) -> tuple[np.ndarray, ...]:
-        """Tables of derivatives, error bars and refutations, filled in for `coordinates`."""
-        value, error = np.full((2, *self.points.shape), np.nan)
-        refuted = np.zeros(self.points.shape, bool)
-        for at in range(len(self.points) if coordinates.size else 0):
-            found = self._test_along(at, coordinates[:, None], np.ones(1))
-            value[at, coordinates], error[at, coordinates], refuted[at, coordinates] = found
-        return value / self._survey.steps, error / self._survey.steps, refuted
-
-    def _screen(self) -> np.ndarray:
-        """The members of the groups that fail worst. Natural steps give each member an equal voice."""
-        size = self.points.shape[1]
-        width = math.ceil(size / _GROUPS)
-        slots = np.arange(math.ceil(size / width) * width).reshape(-1, width)
-        groups = np.minimum(slots, size - 1)
-        failures = np.zeros(len(groups), int)
-        for at in range(len(self.claimed)):
-            directions = self._rng.uniform(0.5, 1, groups.shape) * self._rng.choice([-1, 1], groups.shape)
-            directions *= (slots < size) / math.sqrt(width)
-            value, _, refuted = self._test_along(at, groups, directions)
-            failures += refuted
-            errors = abs(self._claimed_along(at, groups, directions) / value - 1)
-            self.group_error = np.fmax.reduce(errors[errors <= self.tolerance], initial=self.group_error)
-        failed = np.argsort(-failures, kind="stable")[: np.count_nonzero(failures)]
-        examined = failed[: math.ceil(_GROUPS / width)]
-        self.unexamined = np.unique(groups[failed[examined.size :]]).size
-        return np.unique(groups[examined])
+    def _difference(self, trial: Trial, coordinates: np.ndarray | None) -> None:
+        """Test these coordinates singly, or all of them."""
+        labels, chosen = None, slice(None) if coordinates is None else coordinates
+        if coordinates is not None:
+            if not coordinates.size:
+                return
+            labels = np.full(self.points.shape[1], -1, np.int16)
+            labels[coordinates] = np.arange(coordinates.size)
+        certain, steps = self._certain[:, chosen], self._survey.steps[:, chosen]
+        outcome = trial(Lines(self._cost, self.points, self._survey.steps, labels), certain)
+        self.numeric[:, chosen] = numeric = outcome.value / steps
+        self._confirmed[:, chosen] |= outcome.confirmed
+        self.against_numeric[:, chosen] = outcome.refuted
+        self.faulty[:, chosen] |= outcome.refuted
+        if self.uses_autodiff:
+            slack = self._floor[chosen] + outcome.error / steps
+            refuted = self.tolerance.differ(self.autodiff[:, chosen], numeric, slack)
+            self.autodiff_refuted[:, chosen] = refuted & ~certain

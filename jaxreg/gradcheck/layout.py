@@ -1,20 +1,22 @@
-"""A pytree of parameters seen as one float64 vector, with a name for each coordinate."""
+"""A call's arguments, with the parameters among them seen as one float64 vector of named coordinates."""
 
-import math
-from collections.abc import Iterable, Iterator, Mapping
-from itertools import chain
+import functools
+import inspect
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate, chain, pairwise
 
 import jax
 import numpy as np
 
-from jaxreg.runtime.errors import InputError, listing
+from jaxreg.gradcheck.precision import is_float
+from jaxreg.runtime.arrays import Tree, is_traced
+from jaxreg.runtime.errors import InputError, Keyword, listing
 
-# Measuring every coordinate's scale takes time that grows as the square of their count.
-MAX_PARAMETERS = 10_000
+# A check holds some fifty float64 copies of the parameters.
+MAX_PARAMETERS = 20_000_000
 
-
-class ShapeMismatch(Exception):
-    """A gradient is not laid out like the parameters. It becomes a report, and never reaches the caller."""
+type Argnums = int | Sequence[int]
 
 
 def real_array(value: object) -> np.ndarray | None:
@@ -23,114 +25,161 @@ def real_array(value: object) -> np.ndarray | None:
         array = np.asarray(value)
     except (ValueError, TypeError):
         return None
-    return array if array.dtype.kind in "biuf" or array.dtype == jax.numpy.bfloat16 else None
+    return array if array.dtype.kind in "biuf" or is_float(array.dtype) else None
 
 
-def lists_to_arrays(tree: object) -> object:
+def argument_name(function: Callable[..., object], position: int) -> str:
+    """What a function calls one of its positional arguments."""
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except (TypeError, ValueError):
+        return f"args[{position}]"
+    names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    return names[position] if position < len(names) else f"args[{position}]"
+
+
+class Layout:
+    """All the leaves of the arguments. Those at `slots` move, and `start` is the point that was given.
+
+    Integers move too, since whoever starts from `([0, 0], 0)` means them to. They are `optional`, as are
+    the statistics in Flax state: if one proves to be no parameter, `without` gives a layout that holds it.
+    """
+
+    def __init__(
+        self,
+        f: Callable[..., object],
+        args: tuple[object, ...],
+        argnums: Argnums,
+        names: object = None,
+        held: frozenset[int] = frozenset(),
+    ) -> None:
+        self._f, self.held = f, held
+        self.without = lambda more: Layout(f, args, argnums, names, held | more)
+        self.several = isinstance(argnums, Sequence)
+        self.argnums = _positions(argnums, len(args))
+        models = _model_types()
+        located, self.structure = jax.tree.flatten_with_path(_lists_to_arrays(args, models))
+        self.paths, self.leaves = [path for path, _ in located], [leaf for _, leaf in located]
+        if any(map(is_traced, self.leaves)):
+            raise InputError("a check needs concrete arrays, not ones that jit, vmap or grad is tracing")
+        self.owners = list(_owners(self.structure.unflatten(self.leaves), models))
+        self.chosen = [i for n in self.argnums for i, path in enumerate(self.paths) if path[0].idx == n]
+
+        arrays = {i: array for i in self.chosen if i not in held and (array := self._numbers(i)) is not None}
+        self.slots, self.shapes = list(arrays), [array.shape for array in arrays.values()]
+        self.optional = {i for i, a in arrays.items() if not is_float(a.dtype) or _is_state(self.owners[i])}
+        self.offsets = list(accumulate((array.size for array in arrays.values()), initial=0))
+        self.size = self.offsets[-1]
+        if self.chosen and not self.slots:
+            raise InputError(f"{listing([self.path(self.chosen[0])])} must hold real numbers to be checked")
+        if not 0 < self.size <= MAX_PARAMETERS:
+            raise InputError(
+                f"params holds {self.size:,} numbers; a check takes 1 to {MAX_PARAMETERS:,}"
+                + (", so check a smaller model with the same code" if self.size else "")
+            )
+        self.start = np.concatenate([array.ravel().astype(np.float64) for array in arrays.values()])
+        self._names = None if names is None else list(chain(*map(np.ravel, jax.tree.leaves(names))))
+        if self._names is not None and len(self._names) != self.size:
+            raise InputError(f"names has {len(self._names)} entries for {self.size} parameters")
+        if not (finite := np.isfinite(self.start)).all():
+            first = int(np.argmin(finite))
+            raise InputError(f"{listing([self.name(first)])} is {self.start[first]}; params must be finite")
+
+    def _numbers(self, index: int) -> np.ndarray | None:
+        """The leaf as an array, unless it is static."""
+        leaf = self.leaves[index]
+        if (array := real_array(leaf)) is None:
+            if isinstance(leaf, complex | np.ndarray | jax.Array) and np.iscomplexobj(leaf):
+                raise InputError(f"{listing([self.path(index)])} must hold real numbers, not complex ones")
+            return None
+        if self.owners[index] is not None:
+            return array if hasattr(leaf, "dtype") and is_float(array.dtype) else None
+        return None if array.dtype == bool else array
+
+    def root(self, position: int) -> str:
+        """The name of an argument."""
+        return "params" if self.argnums == (position,) == (0,) else argument_name(self._f, position)
+
+    def path(self, index: int) -> str:
+        """The expression that reaches a leaf."""
+        return self.root(self.paths[index][0].idx) + jax.tree_util.keystr(self.paths[index][1:])
+
+    @functools.cached_property
+    def leaf_of(self) -> np.ndarray:
+        """For each coordinate, which of the moving leaves it is in."""
+        return np.repeat(np.arange(len(self.slots), dtype=np.int32), np.diff(self.offsets))
+
+    @functools.cached_property
+    def leaf_names(self) -> list[str]:
+        return [self.path(index) for index in self.slots]
+
+    def name(self, coordinate: int) -> str:
+        """The user's name for a coordinate, or else the expression that indexes it."""
+        if self._names is not None:
+            return str(self._names[coordinate])
+        leaf = self.leaf_of[coordinate]
+        index = np.unravel_index(coordinate - self.offsets[leaf], self.shapes[leaf])
+        return self.leaf_names[leaf] + (f"[{', '.join(map(str, index))}]" if index else "")
+
+    def split(self, vector: np.ndarray) -> list[np.ndarray]:
+        """The moving leaves, as views of a vector."""
+        spans = zip(pairwise(self.offsets), self.shapes, strict=True)
+        return [vector[first:end].reshape(shape) if shape else vector[first] for (first, end), shape in spans]
+
+    def parameters(self, moving: Sequence[object]) -> Tree:
+        """The parameters as `jax.grad` lays out their gradient, with None for the leaves that stay."""
+        placed = dict(zip(self.slots, moving, strict=True))
+        args = self.structure.unflatten(map(placed.get, range(len(self.leaves))))
+        return tuple(args[n] for n in self.argnums) if self.several else args[self.argnums[0]]
+
+    def notes(self) -> Iterator[str]:
+        unmoved = sorted(set(self.chosen).difference(self.slots))
+        if shown := [i for i in unmoved if self.owners[i] is None or i in self.held]:
+            yield f"passed over, as not differentiable: {listing(map(self.path, shown))}"
+
+
+def _positions(argnums: Argnums, count: int) -> tuple[int, ...]:
+    chosen = tuple(argnums) if isinstance(argnums, Sequence) else (argnums,)
+    valid = [int(n) % count for n in chosen if isinstance(n, int | np.integer) and -count <= n < count]
+    if not 0 < len(set(valid)) == len(chosen):
+        raise InputError(
+            Keyword("argnums"),
+            f" must be distinct positions among the {count} arguments given, not {argnums!r:.40}",
+        )
+    return tuple(valid)
+
+
+def _model_types() -> tuple[type, ...]:
+    """Containers in which only floating-point arrays are parameters, from the libraries that are in use."""
+    known = (getattr(sys.modules.get("equinox"), "Module", None), _nnx("Variable"))
+    return tuple(kind for kind in known if kind is not None)
+
+
+def _nnx(name: str) -> type | None:
+    return getattr(sys.modules.get("flax.nnx"), name, None)
+
+
+def _is_state(owner: object) -> bool:
+    variable, param = _nnx("Variable"), _nnx("Param")
+    return bool(variable and param and isinstance(owner, variable) and not isinstance(owner, param))
+
+
+def _owners(tree: Tree, models: tuple[type, ...]) -> Iterator[object]:
+    """For each leaf, the model that it is part of, or None."""
+    for node in jax.tree.leaves(tree, is_leaf=lambda node: isinstance(node, models)):
+        yield from [node] * len(jax.tree.leaves(node)) if isinstance(node, models) else [None]
+
+
+def _lists_to_arrays(tree: Tree, models: tuple[type, ...]) -> Tree:
     """The tree with each rectangular list of numbers made one array, as whoever wrote `[0, 0, 0]` meant."""
 
     def holds_numbers(node: object) -> bool:
         return isinstance(node, list) and all(np.isscalar(item) or holds_numbers(item) for item in node)
 
     def is_table(node: object) -> bool:
-        return holds_numbers(node) and real_array(node) is not None
+        return holds_numbers(node) and node != [] and real_array(node) is not None
 
-    return jax.tree.map(lambda node: np.array(node) if is_table(node) else node, tree, is_leaf=is_table)
+    def is_whole(node: object) -> bool:
+        return isinstance(node, models) or is_table(node)
 
-
-class Layout:
-    """Converts between the user's parameters and a flat vector. `start` is the point that was given."""
-
-    def __init__(self, params: object, names: object = None) -> None:
-        located, self._structure = jax.tree.flatten_with_path(lists_to_arrays(params))
-        self._paths = ["params" + jax.tree_util.keystr(path) for path, _ in located]
-        leaves = []
-        for path, (_, leaf) in zip(self._paths, located, strict=True):
-            if (array := real_array(leaf)) is None:
-                raise InputError(f"{listing([path])} must hold real numbers; pass anything else in args")
-            leaves.append(array)
-        self._shapes = [leaf.shape for leaf in leaves]
-        self._offsets = np.cumsum([0, *(leaf.size for leaf in leaves)])
-        self.size = int(self._offsets[-1])
-        if not 0 < self.size <= MAX_PARAMETERS:
-            raise InputError(
-                f"params holds {self.size:,} numbers; check_gradient takes 1 to {MAX_PARAMETERS:,}"
-                + (", so check a smaller model with the same code" if self.size else "")
-            )
-        self.start = np.concatenate([leaf.ravel().astype(np.float64) for leaf in leaves])
-        self._names = None if names is None else list(chain(*map(np.ravel, jax.tree.leaves(names))))
-        if self._names is not None and len(self._names) != self.size:
-            raise InputError(f"names has {len(self._names)} entries for {self.size} parameters")
-        if (unusable := np.flatnonzero(~np.isfinite(self.start))).size:
-            first = int(unusable[0])
-            raise InputError(f"{listing([self.name(first)])} is {self.start[first]}; params must be finite")
-
-    def name(self, coordinate: int) -> str:
-        """The user's name for a coordinate, or else the expression that indexes it."""
-        if self._names is not None:
-            return str(self._names[coordinate])
-        leaf = int(np.searchsorted(self._offsets, coordinate, side="right")) - 1
-        index = np.unravel_index(coordinate - self._offsets[leaf], self._shapes[leaf])
-        return self._paths[leaf] + (f"[{', '.join(map(str, index))}]" if index else "")
-
-    def unflatten(self, vector: np.ndarray | jax.Array) -> object:
-        """Parameters in the user's structure, as views of a NumPy or JAX vector."""
-        spans = zip(self._offsets, self._shapes, strict=False)
-        leaves = [vector[i : i + math.prod(s)].reshape(s) if s else vector[i] for i, s in spans]
-        return jax.tree.unflatten(self._structure, leaves)
-
-    def leaves_of(self, gradient: object) -> list[np.ndarray]:
-        """A gradient's arrays in the parameters' order. Lists, tuples and arrays stand in for each other."""
-        template = self.unflatten(self.start)
-        try:
-            return list(_matching_leaves(template, gradient, "params"))
-        except ShapeMismatch as mismatch:
-            if isinstance(gradient, tuple | list) and _fits(template, gradient[::-1]):
-                raise ShapeMismatch(f"{mismatch} (returned in reverse order?)") from None
-            raise
-
-
-def _fits(template: object, value: object) -> bool:
-    try:
-        return bool(list(_matching_leaves(template, value, "")))
-    except ShapeMismatch:
-        return False
-
-
-def _matching_leaves(template: object, value: object, path: str) -> Iterator[np.ndarray]:
-    if isinstance(template, np.ndarray | np.generic):
-        array = real_array(value)
-        if array is not None and (array.shape == template.shape or (array.ndim, template.size) == (0, 1)):
-            yield array
-            return
-    elif isinstance(template, tuple | list):
-        dimensions = getattr(value, "ndim", 0)
-        is_sequence = isinstance(value, tuple | list) or dimensions > 0
-        if is_sequence and isinstance(value, Iterable) and len(list(value)) == len(template):
-            for i, (child, part) in enumerate(zip(template, value, strict=True)):
-                yield from _matching_leaves(child, part, f"{path}[{i}]")
-            return
-    elif template is None:
-        return
-    elif type(value) is type(template) or isinstance(value, Mapping):
-        children, parts = _children(template), _children(value)
-        if children.keys() == parts.keys():
-            for key, child in children.items():
-                yield from _matching_leaves(child, parts[key], path + key)
-            return
-    raise ShapeMismatch(f"{path} is {_describe(template)}, but its gradient is {_describe(value)}")
-
-
-def _children(node: object) -> dict[str, object]:
-    located, _ = jax.tree.flatten_with_path(node, is_leaf=lambda other: other is not node)
-    return {jax.tree_util.keystr(path): child for path, child in located}
-
-
-def _describe(value: object) -> str:
-    if isinstance(value, Mapping):
-        return f"a mapping of {listing(map(str, value))}"
-    if isinstance(value, tuple | list):
-        return f"a sequence of {len(value)}"
-    if (array := real_array(value)) is None:
-        return "None" if value is None else f"a {type(value).__name__} that does not hold real numbers"
-    return f"an array of shape {array.shape}" if array.ndim else "a scalar"
+    return jax.tree.map(lambda node: np.array(node) if is_table(node) else node, tree, is_leaf=is_whole)

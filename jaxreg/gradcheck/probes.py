@@ -4,17 +4,34 @@ One point is not enough. At an optimum every multiple of the gradient is zero, a
 and while all parameters are positive a forgotten sign does no harm.
 """
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from jaxreg.gradcheck.functions import BATCH, Cost
+from jaxreg.gradcheck.cost import Cost
+from jaxreg.gradcheck.lines import Lines
+
+MOST_SINGLES = 64
+"""Past this many, coordinates are moved in groups."""
+LARGE = 10_000
+"""Past this many, there are fewer probes, and a report holds a sample of the wrong coordinates."""
+FEWEST_POINTS = 3
+"""A result must be confirmed at this many."""
 
 # A natural step moves the cost by this share of its size.
 _STEP_SHARE = 0.01
 # Further out, sigmoids saturate and guards such as log(p + 1e-15) start to matter.
 _FURTHEST_CHANGE = 3.0
 _STEP_LIMIT = 1e40
+_BAND_WIDTH, _MOST_BANDS = 30.0, 32
+_HALVINGS = 0.5 ** np.arange(15)
+# Each probe starts from a multiple of the given point, and goes so many natural steps in a random direction.
+# NaN stands for a random shrinking, and for the parameters' plain sizes in place of their natural steps.
+_CENTRES = np.array([1, np.nan, -0.25, 1, 1, 1, 0, 1])
+_DISTANCES = np.array([100, -1, 10, np.nan, -100, 10, -10, 1])
+_DIRECTIONS = np.array([0, 1, 2, 3, 0, 1, 2, 4])
 
 
 @dataclass(frozen=True)
@@ -22,98 +39,157 @@ class Survey:
     """The points to check at, all inside the domain. Row 0 is the given point if `includes_given`."""
 
     points: np.ndarray
+    values: np.ndarray
     steps: np.ndarray  # for each point and coordinate, a move that changes the cost noticeably
     step_change: float  # by about this much
     includes_given: bool
 
 
-def values_along(cost: Cost, point: np.ndarray, coordinates: np.ndarray, moves: np.ndarray) -> np.ndarray:
-    """f after each row of `moves` is added to that row's `coordinates` of `point`."""
-    values = []
-    for first in range(0, len(moves), BATCH):
-        rows = slice(first, first + BATCH)
-        moved = np.tile(point, (len(moves[rows]), 1))
-        np.add.at(moved, (np.arange(len(moved))[:, None], coordinates[rows]), moves[rows])
-        values.append(cost.values(moved))
-    return np.concatenate(values) if values else np.empty(0)
+def random_moves(rng: np.random.Generator, shape: int | tuple[int, ...]) -> np.ndarray:
+    """Of either sign and between 0.5 and 1.5 in size, so that no coordinate is left out."""
+    moves = 2 * rng.random(shape) - 1
+    return moves + np.copysign(0.5, moves)
 
 
-def survey(cost: Cost, given: np.ndarray, rng: np.random.Generator) -> Survey | None:
-    """Measure the cost around `given`. None if no point of its domain can be found."""
-    plain = np.maximum(abs(given), 1.0)
-    scattered = given + plain * rng.normal(size=(8, given.size))
-    candidates = np.vstack([given, abs(given), abs(given) + 0.5, -given, 0.5 / plain, scattered, 0 * given])
-    values = cost.values(candidates)
-    if np.isnan(values).all():
-        return None
-    first = int(np.argmax(~np.isnan(values)))
-    base, value = candidates[first], values[first]
+def survey(
+    cost: Cost, rng: np.random.Generator, gradients: Callable[[np.ndarray], np.ndarray] | None = None
+) -> Survey | None:
+    """Measure the cost around the given point. None if no point of its domain can be found.
+
+    `gradients` tells apart the scales of many coordinates. It need not be right.
+    """
+    given = base = cost.layout.start
+    value, *rescaled = cost.values(np.outer([1, 0.9, 1.1], base)).tolist()
+    if math.isnan(value):
+        if (inside := _point_inside(cost, given, rng)) is None:
+            return None
+        base = inside
+        value, *rescaled = cost.values(np.outer([1, 0.9, 1.1], base)).tolist()
 
     # A perfect fit costs nothing, so its size is taken from what scaling the parameters would cost.
-    rescaled = cost.values(np.outer([0.9, 1.1], base))
-    size = float(np.nanmax([abs(value), *abs(rescaled - value)])) or 1.0
-    steps = _natural_steps(cost, base, value, _STEP_SHARE * size)
+    size = max([abs(value), *(abs(other - value) for other in rescaled if not math.isnan(other))]) or 1.0
+    target, plain = _STEP_SHARE * size, np.maximum(abs(base), 1.0)
+    if base.size <= MOST_SINGLES:
+        # A search that began far above a tiny parameter could alias a periodic cost.
+        first = np.where(base == 0, 1.0, np.maximum(abs(base) / plain, 1e-16))
+        steps = 0.1 * plain * _natural_steps(Lines(cost, base[None], 0.1 * plain[None]), first, value, target)
+    else:
+        steps = _steps_by_band(cost, base, value, target, rng, gradients)
 
-    near, far = rng.normal(size=(2, base.size)) * steps / np.sqrt(base.size)
-    wide, around_zero = 100 * rng.normal(size=(2, base.size)) * steps / np.sqrt(base.size)
-    furthest = _FURTHEST_CHANGE * size
-    probes = [
-        _probe(cost, base, near, furthest),
-        _probe(cost, base, 10 * far, furthest),
-        _probe(cost, base, wide, furthest),
-        _probe(cost, base, -wide, furthest),
-        _probe(cost, base * rng.uniform(0.3, 0.9, base.size), -far, furthest),
-        _probe(cost, -0.25 * base, around_zero / 10, furthest),
-        _probe(cost, 0 * base, -around_zero / 10, furthest),
-        _probe(cost, base, plain * rng.normal(size=base.size), max(furthest, 1.0)),
-    ]
-    points = np.array([base, *(probe for probe in probes if probe is not None)])
+    count = 4 if base.size > LARGE else len(_CENTRES)
+    directions = rng.standard_normal((_DIRECTIONS[:count].max() + 1, base.size))[_DIRECTIONS[:count]]
+    centres = np.outer(_CENTRES[:count], base)
+    centres[1] = base * rng.uniform(0.3, 0.9, base.size)
+    moves = np.outer(_DISTANCES[:count], steps / math.sqrt(base.size))
+    moves[3] = plain
+    furthest = np.full(count, _FURTHEST_CHANGE * size)
+    furthest[3] = max(furthest[3], 1.0)
+    probes, values = _probes(cost, centres, moves * directions, furthest)
+
+    points = np.concatenate([base[None], probes])
     # Far probes cost more, so longer steps resolve them better; too long, and a periodic cost aliases.
-    steps = np.clip(abs(points - base) / 10, steps, 10 * steps)
-    return Survey(points, steps, _STEP_SHARE * size, first == 0)
+    steps = np.minimum(np.maximum(abs(points - base) / 10, steps), 10 * steps)
+    return Survey(points, np.concatenate([[value], values]), steps, target, base is given)
 
 
-def _probe(cost: Cost, centre: np.ndarray, move: np.ndarray, furthest: float) -> np.ndarray | None:
-    """The longest part of `move` that stays in the domain and changes the cost by at most `furthest`."""
-    # The second form serves a centre on the edge of a positive domain.
-    for direction in (move, abs(move)):
-        points = np.vstack([centre, centre + np.outer(0.5 ** np.arange(15), direction)])
-        values = cost.values(points)
-        usable = abs(values[1:] - values[0]) <= furthest
-        if usable.any():
-            return points[1 + np.argmax(usable)]
-    return None
+def _point_inside(cost: Cost, given: np.ndarray, rng: np.random.Generator) -> np.ndarray | None:
+    plain = np.maximum(abs(given), 1.0)
+    scattered = given + plain * rng.normal(size=(8, given.size))
+    candidates = np.vstack([abs(given), abs(given) + 0.5, -given, 0.5 / plain, scattered, 0 * given])
+    inside = np.flatnonzero(~np.isnan(cost.values(candidates)))
+    return candidates[inside[0]] if inside.size else None
 
 
-def _natural_steps(cost: Cost, point: np.ndarray, value: float, target: float) -> np.ndarray:
-    """For each coordinate, a step that changes the cost by about `target`, whatever its units."""
+def _probes(
+    cost: Cost, centres: np.ndarray, moves: np.ndarray, furthest: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each move, its longest part that stays in the domain and changes the cost by at most `furthest`."""
+    points, values = centres.copy(), np.full(len(centres), np.nan)
+    at_centres = cost.values(centres)
+    searching = np.flatnonzero(~np.isnan(at_centres))
+    at_once = max(1, cost.batch // len(centres))
+    for positive in False, True:  # the second serves a centre on the edge of a positive domain
+        for first in range(0, len(_HALVINGS), at_once):
+            if not searching.size:
+                break
+            ahead = abs(moves[searching]) if positive else moves[searching]
+            tried = centres[searching, None] + _HALVINGS[first : first + at_once, None] * ahead[:, None]
+            found = cost.values(tried.reshape(-1, centres.shape[1])).reshape(len(searching), -1)
+            usable = abs(found - at_centres[searching, None]) <= furthest[searching, None]
+            done = usable.any(axis=1)
+            longest = np.flatnonzero(done), usable.argmax(axis=1)[done]
+            points[searching[done]], values[searching[done]] = tried[longest], found[longest]
+            searching = searching[~done]
+    kept = ~np.isnan(values) & (points != cost.layout.start).any(axis=1)
+    return points[kept], values[kept]
 
-    def change(coordinates: np.ndarray, steps: np.ndarray) -> np.ndarray:
-        moves = np.concatenate([steps, -steps])[:, None]
-        both = values_along(cost, point, np.tile(coordinates, 2)[:, None], moves).reshape(2, -1)
-        return np.nan_to_num(np.fmax(*abs(both - value)), nan=np.inf, posinf=np.inf)
 
-    plain = 0.1 * np.maximum(abs(point), 1.0)
-    steps = plain.copy()
-    low, high = plain / _STEP_LIMIT, plain * _STEP_LIMIT
-    searching = np.arange(point.size)
+def _steps_by_band(
+    cost: Cost,
+    base: np.ndarray,
+    value: float,
+    target: float,
+    rng: np.random.Generator,
+    gradients: Callable[[np.ndarray], np.ndarray] | None,
+) -> np.ndarray:
+    """Natural steps, shared by coordinates whose derivatives are of one size.
+
+    The steps are measured on the cost. So a derivative that is wrongly small only lands among quiet ones,
+    where its error is all the louder.
+    """
+    plain, pattern = 0.1 * np.maximum(abs(base), 1.0), random_moves(rng, base.size)
+
+    def measured(labels: np.ndarray) -> np.ndarray:
+        moves = plain * pattern / np.sqrt(np.bincount(labels))[labels]
+        lines = Lines(cost, base[None], moves[None], labels)
+        return plain * _natural_steps(lines, np.ones(lines.count), value, target)[labels]
+
+    steps = measured(np.zeros(base.size, np.int8))
+    if gradients is None:
+        return steps
+    move = steps * pattern / math.sqrt(base.size)
+    table = abs(gradients(np.array([base, base + move, 0.9 * base - move])))
+    sizes = plain * np.where(np.isfinite(table), table, 0).max(axis=0)
+    middle = np.median(sizes[sizes > 0]) if sizes.any() else 1.0
+    bands = np.clip(np.round(np.log(sizes / middle) / math.log(_BAND_WIDTH)), -_MOST_BANDS, _MOST_BANDS)
+    bands = bands.astype(int) + _MOST_BANDS
+    labels = (np.cumsum(np.bincount(bands) > 0) - 1).astype(np.int8)[bands]
+    return measured(labels) if labels.any() else steps
+
+
+def _natural_steps(lines: Lines, first: np.ndarray, value: float, target: float) -> np.ndarray:
+    """For each group, the distance along its line that changes the cost by about `target`."""
+
+    def changes(groups: np.ndarray, distances: np.ndarray) -> np.ndarray:
+        return (lines.values(np.zeros_like(groups), groups, distances) - value) / target
+
+    def larger(both: np.ndarray) -> np.ndarray:
+        return np.fmin(np.fmax(*abs(both)), np.inf)
+
+    steps, searching = first.copy(), np.arange(lines.count)
+    low, high = np.full(lines.count, 1 / _STEP_LIMIT), np.full(lines.count, _STEP_LIMIT)
     for _ in range(12):
-        excess = change(searching, steps[searching]) / target
+        both = changes(searching, steps[searching])
+        excess = larger(both)
         missed = (excess < 0.25) | (excess > 4)
-        searching, excess = searching[missed], excess[missed]
-        if not searching.size:
+        if not missed.any():
             break
+        searching, excess, (ahead, behind) = searching[missed], excess[missed], both[:, missed]
         tried = steps[searching]
         low[searching] = below = np.where(excess < 1, tried, low[searching])
         high[searching] = above = np.where(excess > 1, tried, high[searching])
-        # The change grows as the step or as its square; this exponent closes in on either.
-        guess = tried * np.clip(excess ** (-2 / 3), 1e-8, 1e8)
-        steps[searching] = np.where((below < guess) & (guess < above), guess, np.sqrt(below * above))
+        # Where the parabola through the three values reaches the target; without one, a cautious power.
+        slope, bend = abs(ahead - behind) / 2, abs(ahead + behind) / 2
+        ratio = 2 / (slope + np.sqrt(slope**2 + 4 * bend))
+        ratio = np.where(np.isnan(ratio), excess ** (-2 / 3), ratio)
+        guess = tried * np.minimum(np.maximum(ratio, 1e-8), 1e8)
+        # Unless the cost is near a parabola, guesses crawl along one end of the bracket.
+        is_inside = (2 * below <= guess) & (2 * guess <= above)
+        steps[searching] = np.where(is_inside, guess, np.sqrt(below * above))
 
     # A huge step is real for a tiny column, where the change grows smoothly with it. For a parameter that
     # the cost ignores or saturates in, all the search found is rounding error.
-    huge = np.flatnonzero(steps > 1e3 * plain)
-    growth = change(huge, 1.001 * steps[huge]) / change(huge, steps[huge]) - 1
-    spurious = huge[~((growth > 2e-4) & (growth < 2e-2))]
-    steps[spurious] = plain[spurious]
-    return np.where(steps < 1e3 * plain / _STEP_LIMIT, plain, steps)
+    if (huge := np.flatnonzero(steps > 1e3)).size:
+        growth = larger(changes(huge, 1.001 * steps[huge])) / larger(changes(huge, steps[huge])) - 1
+        steps[huge[~((growth > 2e-4) & (growth < 2e-2))]] = 1
+    return np.where(steps < 1e3 / _STEP_LIMIT, 1.0, steps)

@@ -1,51 +1,113 @@
 """Compiled code, shared by all functions that trace to the same operations on the same shapes."""
 
 import functools
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator, Sequence
 
 import jax
+import jax.numpy as jnp
 import numpy as np
-from jax.extend.core import ClosedJaxpr
-from jax.typing import ArrayLike
+from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, jaxprs_in_params
 
+from jaxreg.gradcheck.precision import DOUBLE, SINGLE, rounding_unit
+from jaxreg.gradcheck.widening import evaluate_wide
 from jaxreg.runtime import programs
 
-
-def scaled_gradient(f: Callable[[jax.Array], jax.Array], vector: ArrayLike, seed: ArrayLike) -> jax.Array:
-    """jax.grad of f. Another `seed` for the backward pass changes its rounding errors and no more."""
-    return jax.grad(lambda v: seed * f(v))(jax.numpy.asarray(vector)) / seed
+type Constants = list[jax.Array]
 
 
 class Program:
-    """A trace as functions of its constants and then its arguments. Each compiles on first use."""
+    """A trace whose inputs are constants, then `leaves` parameters, then what its kind of derivative needs.
 
-    def __init__(self, trace: programs.Trace) -> None:
-        def evaluate(constants: list[jax.Array], *arguments: ArrayLike) -> jax.Array:
-            return trace(constants, *arguments)[0]
+    Every method maps over rows of flat float64 vectors, and compiles on first use.
+    """
 
-        def gradient(constants: list[jax.Array], vector: ArrayLike, seed: ArrayLike) -> jax.Array:
-            return scaled_gradient(functools.partial(evaluate, constants), vector, seed)
+    def __init__(self, trace: programs.Trace, constants: int, leaves: int) -> None:
+        self._trace = trace
+        self._inputs = [variable.aval for variable in trace.jaxpr.invars[constants : constants + leaves]]
+        equations = list(_equations(trace.jaxpr))
+        names = {eqn.primitive.name for eqn in equations}
+        self.has_custom_rules = any(name.startswith("custom_") for name in names)
+        self.has_own_rules = self.has_custom_rules or "stop_gradient" in names
+        self.has_reverse_rules = any(name.startswith("custom_vjp") for name in names)
+        computed = [v.aval for eqn in equations for v in eqn.outvars if hasattr(v.aval, "dtype")]
+        read = [v.aval for eqn in equations for v in eqn.invars if hasattr(v.aval, "dtype")]
+        # Narrow data that is only read is exact, but a gradient may well multiply it in float32.
+        stored = min(SINGLE, max((rounding_unit(aval.dtype) for aval in read), default=DOUBLE))
+        self.rounding = max([stored, *(rounding_unit(aval.dtype) for aval in computed)])
+        self.largest = max((aval.size for aval in computed), default=1)
 
-        text = str(trace.jaxpr)
-        self.has_own_rules = "custom_" in text or "stop_gradient" in text
-        self.uses_float32 = "f32[" in text
-        self.run = jax.jit(evaluate)
-        self.batched = jax.jit(jax.vmap(evaluate, in_axes=(None, 0)))
-        self.gradient = jax.jit(gradient)  # not for `has_own_rules`: equal operations may differ in rules
+        self.values = jax.jit(jax.vmap(self._value, in_axes=(None, 0)))
+        self.pullbacks = _mapped(self._pullback)
+        self.traced_pullbacks = _mapped(self._traced_pullback)
+        self.pushforwards = _mapped(self._pushforward)
+        self.transposed_pushforwards = _mapped(self._transposed_pushforward)
+
+    def _split(self, vector: jax.Array, wide: bool = False) -> list[jax.Array]:
+        parts = jax.lax.split(vector, [math.prod(aval.shape) for aval in self._inputs])
+        pairs = zip(parts, self._inputs, strict=True)
+        return [part.reshape(aval.shape).astype(vector.dtype if wide else aval.dtype) for part, aval in pairs]
+
+    def _value(self, constants: Constants, vector: jax.Array) -> jax.Array:
+        if self.rounding > DOUBLE:
+            return jnp.asarray(evaluate_wide(self._trace.jaxpr, *constants, *self._split(vector, True))[0])
+        return self._trace(constants, self._split(vector))[0]
+
+    def _pullback(self, constants: Constants, vector: jax.Array, seed: jax.Array) -> jax.Array:
+        """For a trace of the cost. Not for custom rules, in which equal traces may differ."""
+        value, pull = jax.vjp(lambda leaves: self._trace(constants, leaves)[0], self._split(vector))
+        return _joined([value, *pull(seed.astype(value.dtype))[0]])
+
+    def _traced_pullback(self, constants: Constants, vector: jax.Array, seed: jax.Array) -> jax.Array:
+        """For a trace of the cost's value and gradient."""
+        dtype = self._trace.jaxpr.invars[-1].aval.dtype
+        return _joined(self._trace(constants, self._split(vector), seed.astype(dtype)))
+
+    def _pushforward(self, constants: Constants, vector: jax.Array, tangent: jax.Array) -> jax.Array:
+        """For a trace of the cost's `jvp`, as is the next."""
+        return _joined(self._trace(constants, self._split(vector), self._split(tangent)))
+
+    def _transposed_pushforward(self, constants: Constants, vector: jax.Array, seed: jax.Array) -> jax.Array:
+        leaves = self._split(vector)
+        value = self._trace(constants, leaves, leaves)[0]
+        pull = jax.linear_transpose(lambda tangents: self._trace(constants, leaves, tangents)[1], leaves)
+        return _joined([value, *pull(seed.astype(value.dtype))[0]])
 
 
-def program_for(closed: ClosedJaxpr) -> tuple[Program, list[jax.Array]]:
+def _joined(arrays: Sequence[jax.Array]) -> jax.Array:
+    return jnp.concatenate([array.ravel().astype(np.float64) for array in arrays])
+
+
+def _mapped(function: Callable[[Constants, jax.Array, jax.Array], jax.Array]) -> Callable[..., jax.Array]:
+    """One row after another, so that a rule runs as it was written, unbatched."""
+    return jax.jit(lambda constants, *rows: jax.lax.map(lambda row: function(constants, *row), rows))
+
+
+def _equations(jaxpr: Jaxpr) -> Iterator[JaxprEqn]:
+    for eqn in jaxpr.eqns:
+        yield eqn
+        for inner in jaxprs_in_params(eqn.params):
+            yield from _equations(inner)
+
+
+def program_for(closed: ClosedJaxpr, leaves: int) -> tuple[Program, Constants]:
     """The program for a result of `jax.make_jaxpr`, and the constants to call it with."""
     trace, constants = programs.shared_trace(closed)
-    return _program(trace), [jax.device_put(c.copy()) if isinstance(c, np.ndarray) else c for c in constants]
-
-
-def forget_programs() -> None:
-    """Let go of all shared code."""
-    _program.cache_clear()
-    programs.forget_programs()
+    return _program(trace, len(constants), leaves), jax.device_put(constants)
 
 
 @functools.lru_cache(64)
-def _program(trace: programs.Trace) -> Program:
-    return Program(trace)
+def _program(trace: programs.Trace, constants: int, leaves: int) -> Program:
+    return Program(trace, constants, leaves)
+
+
+def in_batches(function: Callable[..., jax.Array], batch: int, *tables: np.ndarray) -> np.ndarray:
+    """A compiled function of the tables' rows. Batches are padded to one shape, so it compiles once."""
+    count, results = len(tables[0]), []
+    for first in range(0, count, batch):
+        if first + batch <= count:
+            parts = [table[first : first + batch] for table in tables]
+        else:
+            parts = [table.take(np.arange(first, first + batch), axis=0, mode="clip") for table in tables]
+        results.append(np.asarray(function(*parts)))
+    return np.concatenate(results)[:count]

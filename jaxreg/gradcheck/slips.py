@@ -1,4 +1,4 @@
-"""Naming the likely mistake from how a wrong derivative relates to the right one over several points."""
+"""Naming the likely mistake from how a wrong result relates to the right one over several points."""
 
 from collections.abc import Collection
 
@@ -7,9 +7,11 @@ import numpy as np
 from jaxreg.gradcheck.evidence import Evidence
 from jaxreg.gradcheck.layout import Layout
 from jaxreg.gradcheck.report import Slip
+from jaxreg.runtime.errors import printable
 
 _CLOSE = 1e-4
 _SLIGHT = 1e-3
+_UNNAMED = "not a constant factor: look for a missing term, a wrong variable or a loop's range"
 
 
 def name_slip(
@@ -22,23 +24,65 @@ def name_slip(
     if not ours.any():
         return Slip.MISSING_TERM, "this derivative is missing: it comes out as zero"
     slight = np.all(np.abs(ours - right) < _SLIGHT * np.abs(right))
+    close = max(_CLOSE, evidence.tolerance.relative)
     if len(ours) > 1:
-        # Any slight error leaves the ratio near 1, so its distance from 1 must be steady too.
-        if (factor := _constant(ours / right)) is not None and _constant(ours / right - 1, 0.05):
-            return _name_factor(factor, row_counts)
+        if named := _as_factor(ours, right, row_counts, close):
+            return named
         if not slight and (other := _swapped_with(ours, evidence.expected, rows)) is not None:
             return Slip.SWAPPED, f"swapped entries: this is the derivative for {layout.name(other)}"
         terms = {"": np.ones(1), " × the parameter (an L2 penalty?)": theta}
         terms[" × the parameter's sign (an L1 penalty?)"] = np.sign(theta)
-        for wording, term in terms.items():
-            if (size := _constant((right - ours) / term)) is not None:
-                return Slip.MISSING_TERM, f"a missing or extra term: add {size:.4g}{wording}"
+        if named := _as_term(right - ours, terms, close):
+            return named
     if slight:
         return Slip.OTHER, "nearly right: look for a small term, or a guard in f such as log(p + 1e-9)"
-    return Slip.OTHER, "not a constant factor: look for a missing term, a wrong variable or a loop's range"
+    return Slip.OTHER, _UNNAMED
 
 
-def _constant(values: np.ndarray, within: float = _CLOSE) -> float | None:
+def name_cost_slip(
+    ours: np.ndarray,
+    right: np.ndarray,
+    points: np.ndarray,
+    layout: Layout,
+    row_counts: Collection[int],
+    tolerance: float,
+) -> tuple[Slip, str]:
+    """The kind of slip and a hint, from two costs' values at the `points` where they differ."""
+    close = max(_CLOSE, tolerance)
+    if not np.isfinite(ours).all():
+        return Slip.NOT_FINITE, "the reference is finite here, so look for log(0), 0/0 or an overflow"
+    if len(ours) > 1:
+        if named := _as_factor(ours, right, row_counts, close):
+            return named
+        terms = {"": np.ones(1)}
+        for leaf, name in enumerate(layout.leaf_names):
+            theta = points[:, layout.offsets[leaf] : layout.offsets[leaf + 1]]
+            terms[f" × the sum of squares of {printable(name)} (an L2 penalty?)"] = np.sum(theta**2, axis=1)
+            terms[f" × the sum of sizes of {printable(name)} (an L1 penalty?)"] = abs(theta).sum(axis=1)
+        if named := _as_term(right - ours, terms, close):
+            return named
+    return Slip.OTHER, _UNNAMED
+
+
+def _as_factor(
+    ours: np.ndarray, right: np.ndarray, row_counts: Collection[int], close: float
+) -> tuple[Slip, str] | None:
+    # Any slight error leaves the ratio near 1, so its distance from 1 must be steady too.
+    if (factor := _constant(ours / right, close)) is not None and _constant(
+        ours / right - 1, 0.05 + 2 * close
+    ):
+        return _name_factor(factor, row_counts, close)
+    return None
+
+
+def _as_term(missing: np.ndarray, terms: dict[str, np.ndarray], close: float) -> tuple[Slip, str] | None:
+    for wording, term in terms.items():
+        if (size := _constant(missing / term, close)) is not None:
+            return Slip.MISSING_TERM, f"a missing or extra term: add {size:.4g}{wording}"
+    return None
+
+
+def _constant(values: np.ndarray, within: float) -> float | None:
     middle = float(np.median(values))
     return middle if np.all(np.abs(values - middle) < within * abs(middle)) else None
 
@@ -49,7 +93,7 @@ def _swapped_with(ours: np.ndarray, expected: np.ndarray, rows: np.ndarray) -> i
     return int(candidates[matching][0]) if matching.any() else None
 
 
-def _name_factor(factor: float, row_counts: Collection[int]) -> tuple[Slip, str]:
+def _name_factor(factor: float, row_counts: Collection[int], close: float) -> tuple[Slip, str]:
     known: dict[float, str] = {}
     counts = sorted(count for count in row_counts if count > 2)
     for m in counts:
@@ -62,7 +106,7 @@ def _name_factor(factor: float, row_counts: Collection[int]) -> tuple[Slip, str]
     known[2] = f"a factor of 2 too large (a forgotten ½{', or a missing 1/m' if 2 in row_counts else ''}?)"
     known[0.5] = "a factor of 2 too small (an extra ½?)"
     nearest = min([1.0, *known], key=lambda value: abs(abs(factor) / value - 1))
-    recognised = abs(abs(factor) / nearest - 1) < _CLOSE
+    recognised = abs(abs(factor) / nearest - 1) < close
     if recognised and nearest == 1 and factor < 0:
         return Slip.SIGN, "the sign is flipped"
     wording = known[nearest] if recognised and nearest != 1 else f"off by a factor of {abs(factor):.7g}"

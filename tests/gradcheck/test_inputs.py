@@ -127,7 +127,7 @@ def test_a_wrong_layout_is_a_finding(wrong):
         (3, None, 1.0, {}, "f must be a function"),
         (square, np.ones(2), 1.0, {}, "grad must be a function"),
         (square, None, {}, {}, "holds 0 numbers"),
-        (square, None, np.zeros(10_001), {}, "1 to 10,000"),
+        (square, None, np.broadcast_to(0.0, 20_000_001), {}, "1 to 20,000,000"),
         (square, None, [1, np.nan], {}, r"params\[1\] is nan"),
         (square, None, {"w": "one"}, {}, r"params\['w'\] must hold real numbers"),
         (square, None, 1j, {}, "must hold real numbers"),

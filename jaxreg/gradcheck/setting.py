@@ -1,0 +1,75 @@
+"""What both checks start from: valid options, jaxreg's JAX settings, and the cost on its layout."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+
+import jax
+import numpy as np
+
+from jaxreg.gradcheck.calls import Unusable, UserFunction
+from jaxreg.gradcheck.cost import Cost
+from jaxreg.gradcheck.layout import Layout
+from jaxreg.gradcheck.precision import DOUBLE, SINGLE, arrays_read, rounding_unit
+from jaxreg.runtime.errors import InputError
+from jaxreg.runtime.placement import precision
+
+
+class Setting:
+    """The functions of one check, by the names that messages give them."""
+
+    def __init__(self, seed: int, **functions: Callable[..., object]) -> None:
+        for label, function in functions.items():
+            if not callable(function):
+                raise InputError(
+                    f"{label} must be a function of the arguments, not {type(function).__name__}"
+                )
+        if not isinstance(seed, int | np.integer) or seed < 0:
+            raise InputError(f"seed must be a whole number from 0 up, not {type(seed).__name__} {seed!s:.20}")
+        self._functions, self.rng = functions, np.random.default_rng(seed)
+        self._host_x64 = bool(jax.config.jax_enable_x64)
+
+    @contextlib.contextmanager
+    def scope(self) -> Iterator[None]:
+        """Float64 for this thread, and silence about the overflows that probing far from a point provokes."""
+        with precision(), np.errstate(all="ignore"):
+            yield
+
+    def function(self, label: str, layout: Layout) -> UserFunction:
+        return UserFunction(label, self._functions[label], layout, self._host_x64)
+
+    def cost(self, label: str, layout: Layout, has_aux: bool) -> Cost:
+        """A cost, whose layout passes over the integer parameters that it cannot take as floats."""
+        try:
+            return Cost(self.function(label, layout), has_aux)
+        except Unusable:
+            needed = {
+                leaf for leaf in layout.optional if not self._runs(label, layout, layout.optional - {leaf})
+            }
+            if not needed or not self._runs(label, layout, needed):
+                raise
+        return Cost(self.function(label, layout.without(needed)), has_aux)
+
+    def _runs(self, label: str, layout: Layout, held: set[int]) -> bool:
+        try:
+            smaller = layout.without(held)
+            self.function(label, smaller).settle(smaller.start)
+        except InputError:
+            return False
+        return True
+
+    def _reached(self, layout: Layout) -> list[np.ndarray | jax.Array]:
+        objects = (leaf for leaf in layout.leaves if not hasattr(leaf, "shape"))
+        return arrays_read(*self._functions.values(), *objects)
+
+    def stored_rounding(self, layout: Layout) -> float:
+        """Of the data that the functions are not handed, and so may multiply in a narrower type."""
+        return min(
+            SINGLE, max((rounding_unit(array.dtype) for array in self._reached(layout)), default=DOUBLE)
+        )
+
+    def row_counts(self, layout: Layout) -> set[int]:
+        """The numbers that m may stand for."""
+        data = [leaf for index, leaf in enumerate(layout.leaves) if index not in layout.slots]
+        return {
+            shape[0] for array in [*data, *self._reached(layout)] if (shape := getattr(array, "shape", ()))
+        }
