@@ -27,7 +27,7 @@ class Case:
     name: str
     correct: bool
     f: Function
-    grad: Function
+    grad: Function | None
     params: Any
     args: tuple[np.ndarray, np.ndarray]
 
@@ -83,18 +83,55 @@ def looped_gradient(first_row: int = 0, keep: float = 1.0, columns: int = 4) -> 
     return grad
 
 
-def with_rule(f: Function, grad: Function) -> Function:
-    """f, with `grad` installed as its custom_vjp."""
+def with_rule(f: Function, grad: Function, use: Function = same) -> Function:
+    """f, with `grad` times `use(cotangent)` installed as its custom_vjp."""
 
     def ruled(p: Any, *args: Any) -> Any:
         def backward(q: Any, cotangent: Any) -> Any:
-            return (jax.tree.map(lambda part: cotangent * jnp.asarray(part), grad(q, *args)),)
+            return (jax.tree.map(lambda part: use(cotangent) * jnp.asarray(part), grad(q, *args)),)
 
         function = jax.custom_vjp(lambda q: f(q, *args))
         function.defvjp(lambda q: (f(q, *args), q), backward)
         return function(p)
 
     return ruled
+
+
+def with_forward_rule(f: Function, grad: Function, use: Function = same) -> Function:
+    """f, with `use` of the slope by `grad` installed as its custom_jvp."""
+
+    def ruled(p: Any, *args: Any) -> Any:
+        def forward(primals: Any, tangents: Any) -> Any:
+            (dw, db), (tw, tb) = grad(*primals, *args), tangents[0]
+            return f(*primals, *args), use(dw @ tw + db * tb)
+
+        function = jax.custom_jvp(lambda q: f(q, *args))
+        function.defjvp(forward)
+        return function(p)
+
+    return ruled
+
+
+def multiplied_in(dtype: Any, xp: Any = jnp) -> Function:
+    """Squared loss, with the product of X and w taken in a narrow type."""
+    return lambda p, X, y: half_square(
+        xp.asarray(X).astype(dtype) @ xp.asarray(p[0]).astype(dtype) + p[1] - y
+    ).mean()
+
+
+def only_in_float32(p: Any, X: Any, y: Any) -> Any:
+    """Squared loss, in a loop whose float32 total refuses float64 terms."""
+    total, _ = jax.lax.scan(lambda total, r: (total + r**2, None), jnp.float32(0), residual(p, X, y))
+    return total / (2 * len(y))
+
+
+def raising(function: Function, where: Function, error: type[Exception] = ValueError) -> Function:
+    def guarded(p: Any, X: Any, y: Any) -> Any:
+        if where(p):
+            raise error("not here")
+        return function(p, X, y)
+
+    return guarded
 
 
 def opaque(f: Function) -> Function:
@@ -114,9 +151,24 @@ def gram_gradient(p: Any, X: Any, y: Any) -> Any:
 
 
 def in_place_gradient(p: Any, X: Any, y: Any) -> Any:
-    y = np.require(y, requirements="W")
     y -= np.asarray(X @ p[0] + p[1])
     return -X.T @ y / len(y), -y.mean()
+
+
+def stepping_gradient(p: Any, X: Any, y: Any) -> Any:
+    w, (dw, db) = p[0], SQUARED_GRADIENT(p, X, y)
+    w -= 0.01 * dw
+    return dw, db
+
+
+def centring_cost(p: Any, X: Any, y: Any) -> Any:
+    value = float(SQUARED(p, X, y))
+    X -= X.mean(axis=0)
+    return value
+
+
+def copying_gradient(p: Any, X: Any, y: Any) -> Any:
+    return in_place_gradient(p, X, y.copy())
 
 
 def logistic_cost(p: Any, X: Any, y: Any) -> Any:
@@ -137,14 +189,16 @@ PINBALL = cost_of(lambda r: jnp.maximum(0.3 * r, -0.7 * r))
 RMSE = lambda p, X, y: jnp.sqrt(2 * SQUARED(p, X, y))  # noqa: E731
 LAST = np.array([0, 0, 0, 1])
 
-CORRECT: dict[str, tuple[Function, Function]] = {
+type Pair = tuple[Function, Function | None]
+
+CORRECT: dict[str, Pair] = {
     "squared": (SQUARED, SQUARED_GRADIENT),
     "squared, no half": (cost_of(jnp.square), gradient_of(lambda r: 2 * r)),
     "summed": (cost_of(lambda r: ROWS * r**2 / 2), gradient_of(lambda r: ROWS * r)),
     "through the Gram matrix": (SQUARED, gram_gradient),
     "looped gradient": (SQUARED, looped_gradient()),
     "looped cost and gradient": (looped_cost, looped_gradient()),
-    "overwrites its data": (SQUARED, in_place_gradient),
+    "overwrites a copy of its data": (SQUARED, copying_gradient),
     "cost near 1e8": (cost_of(lambda r: r**2 / 2 + 1e8), SQUARED_GRADIENT),
     "cost near 1e-20": (cost_of(lambda r: 1e-20 * r**2), gradient_of(lambda r: 2e-20 * r)),
     "ridge": (RIDGE, gradient_of(same, lambda v: L2 * v)),
@@ -179,10 +233,20 @@ CORRECT: dict[str, tuple[Function, Function]] = {
         gradient_of(lambda r: 2 * (r - r.mean())),
     ),
     "right custom_vjp": (with_rule(SQUARED, SQUARED_GRADIENT), SQUARED_GRADIENT),
+    "right custom_vjp, alone": (with_rule(SQUARED, SQUARED_GRADIENT), None),
+    "right custom_jvp, alone": (with_forward_rule(SQUARED, SQUARED_GRADIENT), None),
+    "multiplies in bfloat16": (multiplied_in(jnp.bfloat16), SQUARED_GRADIENT),
+    "multiplies in bfloat16, alone": (multiplied_in(jnp.bfloat16), None),
+    "opaque, multiplies in float32": (opaque(multiplied_in(np.float32, np)), SQUARED_GRADIENT),
+    "runs only in float32": (only_in_float32, SQUARED_GRADIENT),
+    "both refuse part of the space": (
+        raising(SQUARED, lambda p: p[1] > 2),
+        raising(SQUARED_GRADIENT, lambda p: p[1] > 2),
+    ),
 }
 
 WRONG_RULE = edited(lambda dw, db: (dw, 2 * db))
-BUGS: dict[str, tuple[Function, Function]] = {
+BUGS: dict[str, Pair] = {
     "sign": (SQUARED, gradient_of(np.negative)),
     "sign of the first weight": (SQUARED, edited(lambda dw, db: (dw * (1 - 2 * LAST[::-1]), db))),
     "sign of the intercept": (SQUARED, edited(lambda dw, db: (dw, -db))),
@@ -219,14 +283,47 @@ BUGS: dict[str, tuple[Function, Function]] = {
     "logistic without the link": (logistic_cost, logistic_gradient(lambda z: 0.5 + z / 4)),
     "chain rule stops at the root": (RMSE, SQUARED_GRADIENT),
     "wrong custom_vjp": (with_rule(SQUARED, WRONG_RULE), WRONG_RULE),
+    "overwrites its data": (SQUARED, in_place_gradient),
+    "updates w in place": (SQUARED, stepping_gradient),
+    "the cost centres X in place": (centring_cost, SQUARED_GRADIENT),
+    "raises for a negative weight": (
+        SQUARED,
+        raising(SQUARED_GRADIENT, lambda p: min(p[0]) < 0, OverflowError),
+    ),
+    "unfilled template": (lambda p, X, y: 0, lambda p, X, y: (np.zeros(4), 0)),
+    "cost ignores the parameters": (lambda p, X, y: np.mean(y**2), lambda p, X, y: (0 * p[0], 0.0)),
+    "custom_vjp ignores the cotangent": (with_rule(SQUARED, SQUARED_GRADIENT, jnp.ones_like), None),
+    "custom_vjp drops the cotangent's sign": (with_rule(SQUARED, SQUARED_GRADIENT, abs), None),
+    "custom_vjp squares the cotangent": (with_rule(SQUARED, SQUARED_GRADIENT, jnp.square), SQUARED_GRADIENT),
+    "wrong custom_jvp": (with_forward_rule(SQUARED, WRONG_RULE), None),
+    "custom_jvp adds a constant": (with_forward_rule(SQUARED, SQUARED_GRADIENT, lambda t: t + 1), None),
+    "bfloat16, factor 2": (multiplied_in(jnp.bfloat16), gradient_of(lambda r: 2 * r)),
+    "bfloat16, intercept zeroed": (multiplied_in(jnp.bfloat16), edited(lambda dw, db: (dw, 0.0))),
+    "only float32, m - 1": (only_in_float32, gradient_of(lambda r: r * ROWS / (ROWS - 1))),
+}
+
+
+def away_from(given: Any) -> Function:
+    return lambda p: not np.array_equal(np.append(*p), np.append(*given))
+
+
+# These are built from the given point.
+LOCAL_BUGS: dict[str, Callable[[Any], Pair]] = {
+    "raises but at the given point": lambda p: (SQUARED, raising(SQUARED_GRADIENT, away_from(p))),
+    "the cost raises but at the given point": lambda p: (raising(SQUARED, away_from(p)), SQUARED_GRADIENT),
+    "hard-coded for the given point": lambda p: (SQUARED, lambda _, X, y: SQUARED_GRADIENT(p, X, y)),
 }
 
 
 def cases(seed: int = 0, every_setting: bool = True) -> Iterator[Case]:
     """Each kind at every column scale and start, or else at one such setting, taken in rotation."""
     settings = [(scale, start) for scale in SCALES for start in STARTS]
-    kinds = [(name, table is CORRECT, *pair) for table in (CORRECT, BUGS) for name, pair in table.items()]
-    for k, (name, correct, f, grad) in enumerate(kinds):
+    kinds = [
+        (name, table is CORRECT, pair)
+        for table in (CORRECT, BUGS, LOCAL_BUGS)
+        for name, pair in table.items()
+    ]
+    for k, (name, correct, pair) in enumerate(kinds):
         for s in range(len(settings)) if every_setting else [(5 * k + seed) % len(settings)]:
             scale, start = settings[s]
             rng = np.random.default_rng([seed, k, s])
@@ -235,6 +332,7 @@ def cases(seed: int = 0, every_setting: bool = True) -> Iterator[Case]:
             optimum = np.linalg.lstsq(np.column_stack([Z, np.ones(ROWS)]), y)[0]  # of squared loss
             theta = {"zero": np.zeros(5), "optimum": optimum, "random": 0.5 * rng.normal(size=5)}[start]
             params = theta[:4] / SCALES[scale], theta[4]
+            f, grad = pair(params) if callable(pair) else pair
             yield Case(f"{name} ({scale}, {start})", correct, f, grad, params, (Z * SCALES[scale], y))
 
 
@@ -243,16 +341,20 @@ def jaxreg_accepts(case: Case) -> bool:
 
 
 def check_grads_accepts(case: Case) -> bool:
-    """`check_grads` at its best: float64, first order, reverse mode, both functions handed NumPy copies."""
+    """`check_grads` at its best: float64, first order, reverse mode, both functions handed NumPy copies.
+
+    A cost that is checked alone is given to it directly, in forward mode too if it has one.
+    """
 
     def on_numpy(function: Function) -> Function:
         return lambda p, *args: function(*jax.tree.map(np.array, (p, *args)))
 
     with jax.enable_x64(True), np.errstate(all="ignore"):
-        ruled = with_rule(on_numpy(case.f), on_numpy(case.grad))
+        ruled = case.f if case.grad is None else with_rule(on_numpy(case.f), on_numpy(case.grad))
+        modes = ["fwd", "rev"] if case.grad is None and "vjp" not in case.name else ["rev"]
         try:
-            check_grads(lambda p: jnp.asarray(ruled(p, *case.args)), (case.params,), order=1, modes=["rev"])
-        except (AssertionError, TypeError, ValueError):  # the last two are how it meets a wrong shape
+            check_grads(lambda p: jnp.asarray(ruled(p, *case.args)), (case.params,), order=1, modes=modes)
+        except (AssertionError, TypeError, ValueError, OverflowError):  # also for a wrong shape or a crash
             return False
     return True
 
@@ -260,7 +362,7 @@ def check_grads_accepts(case: Case) -> bool:
 def main(seeds: list[int]) -> None:
     corpus = [case for seed in seeds for case in cases(seed)]
     right = sum(case.correct for case in corpus)
-    print(f"{len(BUGS)} kinds of bug, {len(CORRECT)} correct gradients, seeds {seeds}")
+    print(f"{len(BUGS) + len(LOCAL_BUGS)} kinds of bug, {len(CORRECT)} correct gradients, seeds {seeds}")
     for label, accepts in ("check_gradient", jaxreg_accepts), ("check_grads", check_grads_accepts):
         errors = [case for case in corpus if accepts(case) != case.correct]
         alarms = sum(case.correct for case in errors)

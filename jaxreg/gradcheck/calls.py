@@ -24,6 +24,9 @@ _MATH_DOMAIN = re.compile(r"math domain error|expected a (positive|nonnegative) 
 _WATCHED_CALLS = 10
 _LIBRARIES = tuple(str(Path(file).parent) for file in (jax.__file__, np.__file__, __file__))
 
+type Failures = dict[int, Exception]
+"""What was raised, by row."""
+
 
 def summary(error: Exception) -> str:
     """An exception's type and first line."""
@@ -35,6 +38,13 @@ def located_summary(error: Exception) -> str:
     frames = [f for f in traceback.extract_tb(error.__traceback__) if not f.filename.startswith(_LIBRARIES)]
     place = "".join(f" ({printable(Path(f.filename).name)}, line {f.lineno})" for f in frames[-1:])
     return summary(error) + place
+
+
+def describe_failures(label: str, failures: Failures, points: int, where: str) -> str | None:
+    if not failures:
+        return None
+    error = located_summary(next(iter(failures.values())))
+    return f"{label} raises at {len(failures)} of {points} points where {where} is finite: {error}"
 
 
 def is_domain_error(error: Exception) -> bool:

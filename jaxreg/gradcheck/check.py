@@ -4,8 +4,10 @@ from collections.abc import Callable, Collection, Iterator
 
 import numpy as np
 
+from jaxreg.gradcheck.calls import describe_failures
 from jaxreg.gradcheck.cost import Cost
-from jaxreg.gradcheck.derivatives import Autodiff, HandWritten, describe_failures
+from jaxreg.gradcheck.derivatives import Autodiff, Claim, HandWritten
+from jaxreg.gradcheck.differences import scheme_for
 from jaxreg.gradcheck.evidence import Evidence
 from jaxreg.gradcheck.layout import Argnums, Layout
 from jaxreg.gradcheck.matching import NotParameters, ShapeMismatch
@@ -57,17 +59,30 @@ def check_gradient(
                 return GradientReport(cost.layout.size, shape_error=str(mismatch))
 
 
+def _gather(setting: Setting, cost: Cost, claim: Claim, autodiff: Autodiff) -> Evidence | None:
+    """The evidence, gathered again if a narrow type may be to blame for it. None if f has no domain."""
+    if (places := survey(cost, setting.rng, claim)) is None:
+        return None
+    rounding = setting.stored_rounding(cost.layout)
+    evidence = Evidence(cost, claim, autodiff, places, rounding, setting.rng)
+    if evidence.wrong.any() or evidence.unverified.any() or evidence.failures:
+        if cost.find_hidden_rounding(places.points[1:]):
+            return _gather(setting, cost, claim, autodiff)
+        if cost.rounding > cost.inner_rounding:  # f was widened, which also widens its domain
+            inside = np.isfinite(cost.as_written(places.points)[0])
+            if not inside.any():
+                return None
+            if not inside.all():
+                return Evidence(cost, claim, autodiff, places.only(inside), rounding, setting.rng)
+    return evidence
+
+
 def _check(setting: Setting, cost: Cost, by_hand: HandWritten | None) -> GradientReport:
     layout, autodiff = cost.layout, Autodiff(cost, required=by_hand is None)
     claim = by_hand or autodiff
-    if (places := survey(cost, setting.rng, claim)) is None:
+    if (evidence := _gather(setting, cost, claim, autodiff)) is None:
         return GradientReport(layout.size, mutations=tuple(cost.f.changes()))
-    rounding = setting.stored_rounding(layout)
-    evidence = Evidence(cost, claim, autodiff, places, rounding, setting.rng)
-    is_doubtful = evidence.wrong.any() or evidence.unverified.any()
-    if is_doubtful and cost.find_hidden_rounding(places.points[1:]):
-        evidence = Evidence(cost, claim, autodiff, places, rounding, setting.rng)
-
+    places = evidence.survey
     errors, mismatches, wrong_leaves = evidence.relative_errors(), [], evidence.wrong_leaves
     if evidence.wrong.any():
         mismatches = list(
@@ -78,9 +93,10 @@ def _check(setting: Setting, cost: Cost, by_hand: HandWritten | None) -> Gradien
     notes = [
         *_order_notes(layout, by_hand, mismatches),
         *layout.notes(),
-        *_coverage_notes(evidence, places, autodiff),
+        *_coverage_notes(evidence, autodiff),
         *(note for function in functions for note in function.notes()),
         *evidence.tolerance.notes(),
+        *scheme_for(cost).notes,
     ]
     return GradientReport(
         coordinates=layout.size,
@@ -141,6 +157,9 @@ def _mismatches(
             if slip != Slip.NOT_FINITE and (claim_is_autodiff or evidence.autodiff_refuted[at, j]):
                 hint += f"; {_RULE_HINT}"
         autodiff, numeric = (float(table[at, j]) for table in (evidence.autodiff, evidence.numeric))
+        shows_numeric = (
+            evidence.sharp[at, j] or evidence.against_numeric[at, j] or evidence.autodiff_refuted[at, j]
+        )
         yield Mismatch(
             name=layout.name(j),
             index=j,
@@ -149,7 +168,7 @@ def _mismatches(
             claimed=float(claimed[at, j]),
             expected=float(expected[at, j]),
             autodiff=None if np.isnan(autodiff) else autodiff,
-            finite_difference=None if np.isnan(numeric) else numeric,
+            finite_difference=numeric if shows_numeric else None,
             relative_error=float(errors[at, j]),
             slip=slip,
             hint=hint,
@@ -168,10 +187,9 @@ def _order_notes(layout: Layout, by_hand: HandWritten | None, mismatches: list[M
             yield f"{order}. If that order is meant, pass argnums={backwards}"
 
 
-def _coverage_notes(evidence: Evidence, places: Survey, autodiff: Autodiff) -> Iterator[str]:
+def _coverage_notes(evidence: Evidence, autodiff: Autodiff) -> Iterator[str]:
     if autodiff.why_not:
         yield f"{autodiff.why_not}, so finite differences were the only witness"
-    if not places.includes_given:
-        yield "the given point is outside f's domain, so only other points were checked"
+    yield from evidence.survey.notes()
     if unexamined := np.count_nonzero(evidence.in_failed_group & np.isnan(evidence.numeric).all(axis=0)):
         yield f"{unexamined:,} more coordinates are in groups that failed, but were not examined"

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg.gradcheck.calls import UserFunction
+from jaxreg.gradcheck.calls import Failures, UserFunction
 from jaxreg.gradcheck.layout import real_array
 from jaxreg.gradcheck.precision import BFLOAT, DOUBLE, SINGLE, is_float, rounding_unit
 from jaxreg.gradcheck.programs import Constants, Program, in_batches, program_for
@@ -17,6 +17,8 @@ from jaxreg.runtime.errors import InputError, Keyword
 # A Python loop over rows unrolls into a program that takes longer to trace and compile than to difference.
 _MOST_OPERATIONS, _MOST_NUMPY_OPERATIONS, _OPERATIONS_A_LEAF = 500, 100, 50
 _BATCH_NUMBERS, _LARGEST_BATCH = 2**16, 128
+# A type, the next finer one, and a relative move that only the finer one can show.
+_NUDGES = [(BFLOAT, SINGLE, 2.0**-13), (BFLOAT, SINGLE, 2.0**-18), (SINGLE, DOUBLE, 2.0**-34)]
 
 
 class Cost:
@@ -43,34 +45,37 @@ class Cost:
             self.batch = min(max(fitting, 1), _LARGEST_BATCH)
 
     @property
-    def value_rounding(self) -> float:
-        """The relative spacing of what `values` returns."""
-        return self._output_rounding if self._compiled is None else DOUBLE
+    def inner_rounding(self) -> float:
+        """The coarsest that `values` computes in."""
+        return self.rounding if self._compiled is None else DOUBLE
 
     @property
-    def values_are_coarse(self) -> bool:
-        return self._compiled is None and self.rounding > SINGLE
+    def value_rounding(self) -> float:
+        """The relative spacing of its results. Half precision is usually summed in float32."""
+        return max(self._output_rounding, min(self.rounding, SINGLE)) if self._compiled is None else DOUBLE
 
     def values(self, points: np.ndarray) -> np.ndarray:
         """f at each row of `points`; if it is compiled, with float64 in place of any narrower type."""
+        values = None
         if self._compiled is not None and len(points):
             try:
                 values = in_batches(self._compiled, self.batch, points)
-                return np.where(np.isfinite(values), values, np.nan)
             except Exception:  # an operation that cannot be batched or widened, or a callback that raises
                 self._compiled, self.batch = None, 1
-        values = np.full(len(points), np.nan)
-        for row, point in enumerate(points):
-            with contextlib.suppress(
-                Exception
-            ):  # f has run at the given point, so this is outside its domain
-                values[row] = self.as_written(point)
+        if values is None:  # f has run at the given point, so where it raises is outside its domain
+            values, _ = self.as_written(points)
         return np.where(np.isfinite(values), values, np.nan)
 
-    def as_written(self, point: np.ndarray) -> float:
-        """One plain call of f."""
-        value = self._without_aux(self.f(point))
-        return value if isinstance(value, float) else float(self._one_number(value).item())
+    def as_written(self, points: np.ndarray) -> tuple[np.ndarray, Failures]:
+        """Plain calls of f, with NaN where it raises."""
+        values, failures = np.full(len(points), np.nan), {}
+        for row, point in enumerate(points):
+            try:
+                value = self._without_aux(self.f(point))
+                values[row] = value if isinstance(value, float) else self._one_number(value).item()
+            except Exception as error:
+                failures[row] = error
+        return values, failures
 
     def scalar(self, leaves: Sequence[object]) -> jax.Array:
         """f of the moving leaves, as JAX needs it for a derivative."""
@@ -83,17 +88,20 @@ class Cost:
         """Whether an untraced f proves coarser than was known, by ignoring moves that it ought to show."""
         if self._compiled is not None:
             return False
-        here = self.values(points)
+        here, known = self.values(points), self.rounding
         for leaf in np.argsort(np.diff(self.layout.offsets))[-8:]:
-            moves = points * (self.layout.leaf_of == leaf)
+            first, end = self.layout.offsets[leaf : leaf + 2]
+            few = first + np.argsort(abs(points[:, first:end]).sum(axis=0))[-4:]
+            moves = np.zeros(points.shape)
+            moves[:, few] = points[:, few]
             slope = abs(self.values(points + moves / 32) - here) * 32
-            for rounding, finer, nudge in (BFLOAT, SINGLE, 2.0**-18), (SINGLE, DOUBLE, 2.0**-34):
-                telling = slope * nudge > 4 * finer * abs(here)
-                ignored = self.values((points + nudge * moves)[telling]) == here[telling]
-                if rounding > self.rounding and ignored.sum() >= max(2, ignored.size / 2):
-                    self.rounding = rounding
-                    return True
-        return False
+            for rounding, finer, nudge in _NUDGES:
+                if rounding > self.rounding:
+                    telling = slope * nudge > 4 * finer * abs(here)
+                    ignored = self.values((points + nudge * moves)[telling]) == here[telling]
+                    if ignored.sum() >= max(2, ignored.size / 2):
+                        self.rounding = rounding
+        return self.rounding > known
 
     def _without_aux(self, result: object) -> object:
         if self._has_aux and isinstance(result, tuple | list) and len(result) == 2:

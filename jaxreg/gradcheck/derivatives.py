@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg.gradcheck.calls import UserFunction, located_summary, summary
+from jaxreg.gradcheck.calls import Failures, UserFunction, summary
 from jaxreg.gradcheck.cost import Cost
 from jaxreg.gradcheck.matching import GradientReader
 from jaxreg.gradcheck.precision import DOUBLE, rounding_unit
@@ -17,8 +17,6 @@ from jaxreg.runtime.errors import InputError
 _BATCH = 9
 
 type _RowFunction = Callable[[np.ndarray, np.ndarray], np.ndarray]
-type Failures = dict[int, Exception]
-"""What was raised, by row."""
 
 
 class Autodiff:
@@ -181,10 +179,3 @@ class HandWritten:
 
 type Claim = Autodiff | HandWritten
 """The gradient under test."""
-
-
-def describe_failures(label: str, failures: Failures, points: int, where: str) -> str | None:
-    if not failures:
-        return None
-    error = located_summary(next(iter(failures.values())))
-    return f"{label} raises at {len(failures)} of {points} points where {where} is finite: {error}"

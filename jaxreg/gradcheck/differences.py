@@ -7,10 +7,11 @@ import numpy as np
 
 from jaxreg.gradcheck.cost import Cost
 from jaxreg.gradcheck.lines import Lines
-from jaxreg.gradcheck.precision import DOUBLE
+from jaxreg.gradcheck.precision import DOUBLE, SINGLE
 from jaxreg.gradcheck.probes import Survey
 
 _SHRINK = 4.0
+_BLUNT = "finite differences of an untraced cost in half precision may miss an error below 20%"
 
 
 class Scheme(NamedTuple):
@@ -21,15 +22,16 @@ class Scheme(NamedTuple):
     noise_spacing: float
     safety: float  # an error bar is this many times the estimated error
     sharp: float  # and confirms a slope if it is less than this share of it
+    notes: tuple[str, ...] = ()
 
 
-_FINE = Scheme((2.0**-12, 2.0**-19), _SHRINK ** -np.arange(14.0), 1e-3, 10.0, 1e-2)
-_SINGLE = _FINE._replace(quick=(2.0**-3,))
-_COARSE = Scheme((4.0,), _SHRINK ** -np.arange(-4.0, 2.0), 0.3, 4.0, 0.2)
+_DOUBLE = Scheme((2.0**-12, 2.0**-19), _SHRINK ** -np.arange(14.0), 1e-3, 10.0, 1e-2)
+_SINGLE = _DOUBLE._replace(quick=(2.0**-3,))
+_HALF = Scheme((4.0,), _SHRINK ** -np.arange(-4.0, 2.0), 0.3, 4.0, 0.2, (_BLUNT,))
 
 
 def scheme_for(cost: Cost) -> Scheme:
-    return _COARSE if cost.values_are_coarse else _SINGLE if cost.value_rounding > DOUBLE else _FINE
+    return _HALF if cost.inner_rounding > SINGLE else _SINGLE if cost.inner_rounding > DOUBLE else _DOUBLE
 
 
 class Slopes(NamedTuple):

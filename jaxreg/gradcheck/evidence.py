@@ -1,7 +1,5 @@
 """The three witnesses' gradients at every point, and where they truly disagree."""
 
-import math
-
 import numpy as np
 
 from jaxreg.gradcheck.calls import is_domain_error
@@ -9,12 +7,10 @@ from jaxreg.gradcheck.cost import Cost
 from jaxreg.gradcheck.derivatives import Autodiff, Claim
 from jaxreg.gradcheck.lines import Lines
 from jaxreg.gradcheck.precision import Tolerance
-from jaxreg.gradcheck.probes import FEWEST_POINTS, LARGE, MOST_SINGLES, Survey, random_moves
+from jaxreg.gradcheck.probes import FEWEST_POINTS, LARGE, MOST_SINGLES, Survey
 from jaxreg.gradcheck.rules import rule_fault
 from jaxreg.gradcheck.screening import screen
 from jaxreg.gradcheck.trial import Trial
-
-_JITTER_PAIRS = 6
 
 
 class Evidence:
@@ -29,7 +25,7 @@ class Evidence:
         rounding: float,
         rng: np.random.Generator,
     ) -> None:
-        self._cost, self._claim, self._autodiff, self._survey, self._rng = cost, claim, autodiff, survey, rng
+        self._cost, self._claim, self._autodiff, self.survey, self._rng = cost, claim, autodiff, survey, rng
         self.points = points = survey.points
         self.claimed = claim(points)
         self.failures = dict(claim.failures)
@@ -40,7 +36,10 @@ class Evidence:
         self.uses_autodiff = claim is not autodiff and not autodiff.why_not
         self.tolerance = Tolerance(max(rounding, cost.rounding, claim.rounding, autodiff.rounding))
         self._floor = self._floors()
+        self._trial = Trial(cost, survey, claim, self.claimed, self.tolerance, self._floor, rng)
 
+        self.sharp = np.zeros(points.shape, bool)
+        """Where `numeric` is precise enough to show beside a wrong claim."""
         self.faulty, self.against_numeric, self.autodiff_refuted, self._certain = np.zeros(
             (4, *points.shape), bool
         )
@@ -69,11 +68,7 @@ class Evidence:
         return len(self.points) >= FEWEST_POINTS and not self.unverified.all()
 
     def relative_errors(self) -> np.ndarray:
-        """The claim's relative errors, with NaN for gaps that were put down to a kink or to noise."""
-        sizes = np.maximum(abs(self.claimed), abs(self.expected))
-        sizes = np.where(self.faulty, sizes, np.maximum(sizes, self._floor / self.tolerance.relative))
-        errors = abs(self.claimed - self.expected) / np.where(sizes > 0, sizes, 1)
-        return np.where(self.faulty | (errors <= self.tolerance.relative), errors, np.nan)
+        return self.tolerance.relative_errors(self.claimed, self.expected, self._floor, self.faulty)
 
     def _floors(self) -> np.ndarray:
         table = np.where(np.isnan(self.autodiff), self.claimed, self.autodiff)
@@ -82,7 +77,8 @@ class Evidence:
             # Among so many, some derivatives cancel at every point, and keep the errors of their neighbours.
             leaf_of = self._cost.layout.leaf_of
             floor += np.sqrt(np.bincount(leaf_of, floor**2) / np.maximum(np.bincount(leaf_of), 1))[leaf_of]
-        return floor
+        # A derivative that is zero everywhere, as of a bias before a normalisation, comes out as pure noise.
+        return floor + self.tolerance.noise * self.survey.step_change / self.survey.steps[0]
 
     def _compare_with_autodiff(self) -> None:
         suspects = self.tolerance.differ(self.claimed, self.autodiff, self._floor)
@@ -99,50 +95,42 @@ class Evidence:
 
     def _persisting(self, at: int, suspects: np.ndarray) -> np.ndarray:
         """The gaps from autodiff that survive tiny moves, as a bug's does, unlike a kink's or rounding's."""
-        point, gap = self.points[at], self.claimed[at] - self.autodiff[at]
-        reach = 3e-3 * self._survey.steps[at] / math.sqrt(point.size)
-        reach = np.maximum(reach, 2 * self.tolerance.rounding * abs(point))
-        drift = np.full(point.size, np.nan)
-        pairs = _JITTER_PAIRS if point.size <= LARGE else 1  # at a time
-        for _ in range(_JITTER_PAIRS // pairs):
-            jitter = reach * random_moves(self._rng, (pairs, point.size))
-            nearby = np.concatenate([point + jitter, point - jitter])
-            nearby = nearby[~np.isnan(self._cost.values(nearby))]
-            if len(nearby):
-                # Another cotangent changes the backward pass's rounding errors, and should change no more.
-                _, autodiff = self._autodiff.pull(nearby, self._rng.uniform(1, 2, len(nearby)))
-                drift = np.fmax(drift, np.fmax.reduce(abs(self._claim(nearby) - autodiff - gap)))
+        gap = self.claimed[at] - self.autodiff[at]
+        drift = np.full(gap.size, np.nan)
+        for nearby in self._trial.near(at):
+            # Another cotangent changes the backward pass's rounding errors, and should change no more.
+            _, autodiff = self._autodiff.pull(nearby, self._rng.uniform(1, 2, len(nearby)))
+            drift = np.fmax(drift, np.fmax.reduce(abs(self._claim(nearby) - autodiff - gap)))
             if not (suspects & ~(drift >= abs(gap) / 4)).any():
                 break
         return suspects & (drift < abs(gap) / 4)
 
     def _compare_with_differences(self) -> None:
-        trial = Trial(self._cost, self._survey, self.claimed, self.tolerance, self._floor, self._rng)
         size, layout = self.points.shape[1], self._cost.layout
         if size <= MOST_SINGLES:
-            self._difference(trial, None)
+            self._difference(None)
         else:
             answered = [at for at in range(len(self.points)) if at not in self.failures]
             undefined = ~np.isfinite(self.claimed[answered])
             # Only the first point can lie on a kink, so the others need no differencing.
             self.faulty[answered] |= undefined & (np.array(answered, int) > 0)[:, None]
             if not self.faulty.any() and not self.failures:
-                self._difference(trial, self._screen(trial))
+                self._difference(self._screen())
             elif (suspects := np.flatnonzero(self.faulty.any(axis=0) | undefined.any(axis=0))).size:
                 leading = suspects[np.unique(layout.leaf_of[suspects], return_index=True)[1]]
-                self._difference(trial, leading[:2] if size > LARGE else suspects[:MOST_SINGLES])
+                self._difference(leading[:2] if size > LARGE else suspects[:MOST_SINGLES])
         for at, error in list(self.failures.items()):
             # At a kink, 0/0 is as good an answer as any.
             if at == 0 and is_domain_error(error) and not self.against_numeric[at].all():
                 del self.failures[at]
             self.faulty[at] = False
 
-    def _screen(self, trial: Trial) -> np.ndarray:
+    def _screen(self) -> np.ndarray:
         """Test all coordinates in groups. Returns those to be looked at singly."""
         layout = self._cost.layout
         is_traced = self._cost.program is not None
         groups = 1 if self._certain.all() else 8 if is_traced or layout.size > LARGE else MOST_SINGLES
-        labels, outcome, culprits = screen(trial, groups, self._certain)
+        labels, outcome, culprits = screen(self._trial, groups, self._certain)
         self._confirmed |= outcome.confirmed[:, labels]
         self._any_slope = bool((abs(outcome.value) > 0).any())
         errors = abs(outcome.claimed / outcome.value - 1)
@@ -155,7 +143,7 @@ class Evidence:
                 self.wrong_leaves.add(first)
         return culprits
 
-    def _difference(self, trial: Trial, coordinates: np.ndarray | None) -> None:
+    def _difference(self, coordinates: np.ndarray | None) -> None:
         """Test these coordinates singly, or all of them."""
         labels, chosen = None, slice(None) if coordinates is None else coordinates
         if coordinates is not None:
@@ -163,9 +151,10 @@ class Evidence:
                 return
             labels = np.full(self.points.shape[1], -1, np.int16)
             labels[coordinates] = np.arange(coordinates.size)
-        certain, steps = self._certain[:, chosen], self._survey.steps[:, chosen]
-        outcome = trial(Lines(self._cost, self.points, self._survey.steps, labels), certain)
+        certain, steps = self._certain[:, chosen], self.survey.steps[:, chosen]
+        outcome = self._trial(Lines(self._cost, self.points, self.survey.steps, labels), certain)
         self.numeric[:, chosen] = numeric = outcome.value / steps
+        self.sharp[:, chosen] = outcome.error <= 0.1 * abs(outcome.claimed - outcome.value)
         self._confirmed[:, chosen] |= outcome.confirmed
         self.against_numeric[:, chosen] = outcome.refuted
         self.faulty[:, chosen] |= outcome.refuted

@@ -42,9 +42,9 @@ class Lines:
             )
         return values
 
-    def along(self, gradients: np.ndarray) -> np.ndarray:
-        """The slope along each line, by these gradients."""
-        return self._sums(gradients * self.moves)
+    def along(self, gradients: np.ndarray, at: int | None = None) -> np.ndarray:
+        """The slope along each line, by a gradient for each point, or by several for the one `at`."""
+        return self._sums(gradients * (self.moves if at is None else self.moves[at]))
 
     def length(self, gradients: np.ndarray) -> np.ndarray:
         """The size that those slopes have before their terms cancel."""

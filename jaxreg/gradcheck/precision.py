@@ -34,17 +34,28 @@ class Tolerance:
         self.rounding = rounding
         self.is_half = rounding > SINGLE
         self.relative = max(1e-6, min(1e3 * rounding, math.sqrt(rounding) / 2))
+        self.noise = min(self.relative, 1e2 * rounding)
+        """What rounding may leave of terms that cancel, as a share of them."""
 
     def floor(self, table: np.ndarray) -> np.ndarray:
         """Near an optimum a result is all cancellation, so it is also judged by its size in other rows."""
         sizes = np.where(np.isfinite(table), abs(table), 0)
         if self.is_half:  # rounding the parameters alone moves a result by a share of its largest size
-            return self.relative * sizes.max(axis=0)
+            return self.noise * sizes.max(axis=0)
         sizes.sort(axis=0)
-        return max(1e-9, 1e2 * self.rounding) * sizes[len(sizes) // 2]
+        return max(1e-9, self.noise) * sizes[len(sizes) // 2]
 
     def differ(self, a: np.ndarray, b: np.ndarray, slack: np.ndarray) -> np.ndarray:
         return abs(a - b) > self.relative * np.maximum(abs(a), abs(b)) + slack
+
+    def relative_errors(
+        self, a: np.ndarray, b: np.ndarray, floor: np.ndarray, wrong: np.ndarray
+    ) -> np.ndarray:
+        """With NaN for the gaps that were put down to a kink or to noise."""
+        sizes = np.maximum(abs(a), abs(b))
+        sizes = np.where(wrong, sizes, np.maximum(sizes, floor / self.relative))
+        errors = abs(a - b) / np.where(sizes > 0, sizes, 1)
+        return np.where(wrong | (errors <= self.relative), errors, np.nan)
 
     def notes(self) -> Iterator[str]:
         if self.rounding > DOUBLE:

@@ -5,7 +5,7 @@ and while all parameters are positive a forgotten sign does no harm.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -43,6 +43,14 @@ class Survey:
     steps: np.ndarray  # for each point and coordinate, a move that changes the cost noticeably
     step_change: float  # by about this much
     includes_given: bool
+
+    def only(self, kept: np.ndarray) -> "Survey":
+        given = self.includes_given and bool(kept[0])
+        return Survey(self.points[kept], self.values[kept], self.steps[kept], self.step_change, given)
+
+    def notes(self) -> Iterator[str]:
+        if not self.includes_given:
+            yield "the given point is outside f's domain, so only other points were checked"
 
 
 def random_moves(rng: np.random.Generator, shape: int | tuple[int, ...]) -> np.ndarray:
@@ -190,6 +198,7 @@ def _natural_steps(lines: Lines, first: np.ndarray, value: float, target: float)
     # A huge step is real for a tiny column, where the change grows smoothly with it. For a parameter that
     # the cost ignores or saturates in, all the search found is rounding error.
     if (huge := np.flatnonzero(steps > 1e3)).size:
-        growth = larger(changes(huge, 1.001 * steps[huge])) / larger(changes(huge, steps[huge])) - 1
-        steps[huge[~((growth > 2e-4) & (growth < 2e-2))]] = 1
+        nudge = max(1e-3, 32 * lines.cost.inner_rounding)
+        growth = larger(changes(huge, (1 + nudge) * steps[huge])) / larger(changes(huge, steps[huge])) - 1
+        steps[huge[~((growth > nudge / 5) & (growth < 20 * nudge))]] = 1
     return np.where(steps < 1e3 / _STEP_LIMIT, 1.0, steps)

@@ -49,9 +49,9 @@ class Program:
         return [part.reshape(aval.shape).astype(vector.dtype if wide else aval.dtype) for part, aval in pairs]
 
     def _value(self, constants: Constants, vector: jax.Array) -> jax.Array:
-        if self.rounding > DOUBLE:
-            return jnp.asarray(evaluate_wide(self._trace.jaxpr, *constants, *self._split(vector, True))[0])
-        return self._trace(constants, self._split(vector))[0]
+        if self.rounding == DOUBLE:
+            return self._trace(constants, self._split(vector))[0]
+        return jnp.asarray(evaluate_wide(self._trace.jaxpr, *constants, *self._split(vector, wide=True))[0])
 
     def _pullback(self, constants: Constants, vector: jax.Array, seed: jax.Array) -> jax.Array:
         """For a trace of the cost. Not for custom rules, in which equal traces may differ."""

@@ -169,7 +169,8 @@ class GradientReport(Report):
 
     def _mismatch_lines(self) -> Iterator[str]:
         shown = self.mismatches[:_MOST_SHOWN]
-        yield f"Gradient is wrong in {self.wrong_coordinates:,} of {self.coordinates:,} coordinates:"
+        count = "at least " * bool(self.unverified) + f"{self.wrong_coordinates:,}"
+        yield f"Gradient is wrong in {count} of {self.coordinates:,} coordinates:"
         yield from map(str, shown)
         if self.wrong_coordinates > len(shown):
             yield f"  and {self.wrong_coordinates - len(shown):,} more"

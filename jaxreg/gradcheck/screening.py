@@ -8,7 +8,7 @@ import numpy as np
 from jaxreg.gradcheck.differences import central, scheme_for
 from jaxreg.gradcheck.layout import Layout
 from jaxreg.gradcheck.lines import Lines
-from jaxreg.gradcheck.probes import LARGE, random_moves
+from jaxreg.gradcheck.probes import LARGE, MOST_SINGLES, random_moves
 from jaxreg.gradcheck.trial import Outcome, Trial
 
 _BRANCHES = 4
@@ -37,9 +37,8 @@ def screen(trial: Trial, groups: int, certain: np.ndarray) -> Screen:
     failures = outcome.refuted.sum(axis=0)
     failed = np.argsort(-failures, kind="stable")[: np.count_nonzero(failures)]
     leading = failed[np.sort(np.unique(layout.leaf_of[starts[failed]], return_index=True)[1])]
-    searched, kept = (
-        (leading[:4], 1) if layout.size > LARGE else (list(dict.fromkeys([*leading, *failed]))[:8], 8)
-    )
+    searched = leading[:4] if layout.size > LARGE else list(dict.fromkeys([*leading, *failed]))[:8]
+    kept = 1 if layout.size > LARGE else MOST_SINGLES // max(len(searched), 1)
     gaps = np.where(outcome.refuted, np.fmin(abs(outcome.claimed - outcome.value), np.inf), -1)
     culprits = [_narrow(trial, lines, int(np.argmax(gaps[:, g])), g, kept) for g in searched]
     return Screen(lines.labels, outcome, np.concatenate(culprits) if culprits else np.empty(0, int))

@@ -11,6 +11,7 @@ from jaxreg.runtime.errors import printable
 
 _CLOSE = 1e-4
 _SLIGHT = 1e-3
+_ONE_POINT = "it shows at this point alone: look for a branch or a special case"
 _UNNAMED = "not a constant factor: look for a missing term, a wrong variable or a loop's range"
 
 
@@ -24,7 +25,7 @@ def name_slip(
     if not ours.any():
         return Slip.MISSING_TERM, "this derivative is missing: it comes out as zero"
     slight = np.all(np.abs(ours - right) < _SLIGHT * np.abs(right))
-    close = max(_CLOSE, evidence.tolerance.relative)
+    close = max(_CLOSE, 2 * evidence.tolerance.relative)
     if len(ours) > 1:
         if named := _as_factor(ours, right, row_counts, close):
             return named
@@ -36,7 +37,7 @@ def name_slip(
             return named
     if slight:
         return Slip.OTHER, "nearly right: look for a small term, or a guard in f such as log(p + 1e-9)"
-    return Slip.OTHER, _UNNAMED
+    return Slip.OTHER, _UNNAMED if len(ours) > 1 else _ONE_POINT
 
 
 def name_cost_slip(
@@ -48,7 +49,7 @@ def name_cost_slip(
     tolerance: float,
 ) -> tuple[Slip, str]:
     """The kind of slip and a hint, from two costs' values at the `points` where they differ."""
-    close = max(_CLOSE, tolerance)
+    close = max(_CLOSE, 2 * tolerance)
     if not np.isfinite(ours).all():
         return Slip.NOT_FINITE, "the reference is finite here, so look for log(0), 0/0 or an overflow"
     if len(ours) > 1:
@@ -61,7 +62,7 @@ def name_cost_slip(
             terms[f" × the sum of sizes of {printable(name)} (an L1 penalty?)"] = abs(theta).sum(axis=1)
         if named := _as_term(right - ours, terms, close):
             return named
-    return Slip.OTHER, _UNNAMED
+    return Slip.OTHER, _UNNAMED if len(ours) > 1 else _ONE_POINT
 
 
 def _as_factor(

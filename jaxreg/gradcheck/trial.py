@@ -1,14 +1,19 @@
 """Testing claimed slopes against finite differences, with no more of them than the verdict needs."""
 
+import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from jaxreg.gradcheck.cost import Cost
+from jaxreg.gradcheck.derivatives import Claim
 from jaxreg.gradcheck.differences import central, noise_level, scheme_for, slopes
 from jaxreg.gradcheck.lines import Lines
-from jaxreg.gradcheck.precision import Tolerance
-from jaxreg.gradcheck.probes import Survey
+from jaxreg.gradcheck.precision import DOUBLE, Tolerance
+from jaxreg.gradcheck.probes import LARGE, Survey, random_moves
+
+_JITTER_PAIRS = 6
 
 
 class Outcome(NamedTuple):
@@ -28,13 +33,14 @@ class Trial:
         self,
         cost: Cost,
         survey: Survey,
+        claim: Claim,
         claimed: np.ndarray,
         tolerance: Tolerance,
         floor: np.ndarray,
         rng: np.random.Generator,
     ) -> None:
         self.cost, self.survey, self.claimed, self.rng = cost, survey, claimed, rng
-        self._tolerance, self._floor = tolerance, floor
+        self._claim, self._tolerance, self._floor = claim, tolerance, floor
         self._noise: dict[int, float] = {}
 
     def __call__(self, lines: Lines, certain: np.ndarray | None = None) -> Outcome:
@@ -66,9 +72,30 @@ class Trial:
         sharp = found.error <= scheme.sharp * np.maximum(self.survey.step_change, abs(found.value))
         value[entries], error[entries] = found.value, found.error
         refuted[entries], confirmed[entries] = wrong, sharp & ~wrong & finite[entries]
+        if self._tolerance.rounding > DOUBLE:
+            # Rounding may carry a narrow type across a kink, where the claim is as good on either side.
+            for row in np.flatnonzero(refuted.any(axis=1)).tolist():
+                for nearby in self.near(row):
+                    swing = np.fmax.reduce(abs(lines.along(self._claim(nearby), row) - claimed[row]))
+                    refuted[row] &= ~(2 * swing + slack[row] >= abs(claimed[row] - value[row]))
         return Outcome(claimed, value, error, confirmed, refuted)
+
+    def near(self, at: int) -> Iterator[np.ndarray]:
+        """Batches of points inside the domain, a tiny move from one, yet far enough to round otherwise."""
+        point = self.survey.points[at]
+        reach = 3e-3 * self.survey.steps[at] / math.sqrt(point.size)
+        reach = np.maximum(reach, 2 * self._tolerance.rounding * abs(point))
+        pairs = _JITTER_PAIRS if point.size <= LARGE else 1
+        for _ in range(_JITTER_PAIRS // pairs):
+            jitter = reach * random_moves(self.rng, (pairs, point.size))
+            nearby = np.concatenate([point + jitter, point - jitter])
+            if len(inside := nearby[~np.isnan(self.cost.values(nearby))]):
+                yield inside
 
     def _noise_at(self, at: int) -> float:
         if at not in self._noise:
             self._noise[at] = noise_level(self.cost, self.survey, at, self.rng)
+            if (rounding := self.cost.inner_rounding) > DOUBLE:  # a staircase looks calm between its steps
+                stairs = np.nan_to_num(self.survey.points[at] * self.claimed[at], posinf=0, neginf=0)
+                self._noise[at] = max(self._noise[at], rounding / 8 * float(np.linalg.norm(stairs)))
         return self._noise[at]
