@@ -45,27 +45,24 @@ def check_gradient(
         names: What to call the coordinates: a pytree like the parameters, or a flat list.
         seed: Chooses the probe points.
     """
-    setting = Setting(seed, f=f) if grad is None else Setting(seed, f=f, grad=grad)
+    args = (params, *args)
+    setting = Setting(seed, args, f=f) if grad is None else Setting(seed, args, f=f, grad=grad)
     with setting.scope():
-        layout = Layout(f, (params, *args), argnums, names)
+        layout = Layout(f, args, argnums, names)
         while True:
-            cost = setting.cost("f", layout, has_aux)
-            by_hand = None if grad is None else HandWritten(setting.function("grad", cost.layout), has_aux)
             try:
-                return _check(setting, cost, by_hand)
+                return _check(setting, layout, has_aux, grad is not None)
             except NotParameters as omitted:
-                layout = cost.layout.without(omitted.leaves)
-            except ShapeMismatch as mismatch:
-                return GradientReport(cost.layout.size, shape_error=str(mismatch))
+                layout = layout.without(omitted.leaves)
 
 
 def _gather(setting: Setting, cost: Cost, claim: Claim, autodiff: Autodiff) -> Evidence | None:
     """The evidence, gathered again if a narrow type may be to blame for it. None if f has no domain."""
     if (places := survey(cost, setting.rng, claim)) is None:
         return None
-    rounding = setting.stored_rounding(cost.layout)
+    rounding = setting.stored_rounding
     evidence = Evidence(cost, claim, autodiff, places, rounding, setting.rng)
-    if evidence.wrong.any() or evidence.unverified.any() or evidence.failures:
+    if not evidence.is_clear:
         if cost.find_hidden_rounding(places.points[1:]):
             return _gather(setting, cost, claim, autodiff)
         if cost.rounding > cost.inner_rounding:  # f was widened, which also widens its domain
@@ -77,10 +74,15 @@ def _gather(setting: Setting, cost: Cost, claim: Claim, autodiff: Autodiff) -> E
     return evidence
 
 
-def _check(setting: Setting, cost: Cost, by_hand: HandWritten | None) -> GradientReport:
-    layout, autodiff = cost.layout, Autodiff(cost, required=by_hand is None)
-    claim = by_hand or autodiff
-    if (evidence := _gather(setting, cost, claim, autodiff)) is None:
+def _check(setting: Setting, layout: Layout, has_aux: bool, is_by_hand: bool) -> GradientReport:
+    cost = setting.cost("f", layout, has_aux)
+    layout, autodiff = cost.layout, Autodiff(cost, required=not is_by_hand)
+    by_hand = HandWritten(setting.function("grad", layout), has_aux) if is_by_hand else None
+    try:
+        evidence = _gather(setting, cost, by_hand or autodiff, autodiff)
+    except ShapeMismatch as mismatch:
+        return GradientReport(layout.size, shape_error=str(mismatch))
+    if evidence is None:
         return GradientReport(layout.size, mutations=tuple(cost.f.changes()))
     places = evidence.survey
     errors, mismatches, wrong_leaves = evidence.relative_errors(), [], evidence.wrong_leaves

@@ -11,7 +11,7 @@ import numpy as np
 from jaxreg.gradcheck.calls import Failures, UserFunction
 from jaxreg.gradcheck.layout import real_array
 from jaxreg.gradcheck.precision import BFLOAT, DOUBLE, SINGLE, is_float, rounding_unit
-from jaxreg.gradcheck.programs import Constants, Program, in_batches, program_for
+from jaxreg.gradcheck.programs import Constants, Program, in_batches, program_for, traced
 from jaxreg.runtime.errors import InputError, Keyword
 
 # A Python loop over rows unrolls into a program that takes longer to trace and compile than to difference.
@@ -129,7 +129,7 @@ class Cost:
             return f"{label} loops in Python"
         try:
             with self.f.scope():
-                trace = jax.make_jaxpr(lambda *leaves: self.scalar(leaves))(*leaves)
+                trace = traced(self.scalar, leaves)
             if len(trace.eqns) > _MOST_OPERATIONS + allowance:
                 return f"{label} unrolls into {len(trace.eqns):,} operations, too many to compile"
             self.program, self.constants = program_for(trace, len(leaves))

@@ -11,7 +11,7 @@ from jaxreg.gradcheck.calls import Failures, UserFunction, summary
 from jaxreg.gradcheck.cost import Cost
 from jaxreg.gradcheck.matching import GradientReader
 from jaxreg.gradcheck.precision import DOUBLE, rounding_unit
-from jaxreg.gradcheck.programs import Program, in_batches, program_for
+from jaxreg.gradcheck.programs import Program, in_batches, program_for, traced
 from jaxreg.runtime.errors import InputError
 
 _BATCH = 9
@@ -74,7 +74,7 @@ class Autodiff:
                 return table
         if self._required and failure is not None:
             raise InputError(f"grad=None needs jax.grad(f), which raised {summary(failure)}") from failure
-        self.why_not = self._cost.why_untraced or f"JAX cannot differentiate f ({type(failure).__name__})"
+        self.why_not = f"jax.grad(f) raises {summary(failure)}" if failure else self._cost.why_untraced
         self._pull, self.failures = lambda points, _: self._blank(points), {}
         return self._blank(points)
 
@@ -100,7 +100,7 @@ class Autodiff:
     def _traced(self, function: Callable[..., object], other: object) -> tuple[Program, list[jax.Array]]:
         leaves = self._cost.f.moving_leaves(self._cost.layout.start)
         with self._cost.f.scope():
-            trace = jax.make_jaxpr(function)(leaves, leaves if other is None else other)
+            trace = traced(function, leaves, leaves if other is None else other)
         program, constants = program_for(trace, len(leaves))
         self.rounding = program.rounding
         return program, constants

@@ -46,7 +46,7 @@ class Evidence:
         self.in_failed_group = np.zeros(points.shape[1], bool)
         self.wrong_leaves: set[int] = set()
         self.group_error = np.nan  # the worst relative error of a group that passed
-        self._any_slope = False
+        self._any_slope, self._skipped = False, np.zeros(len(points), bool)
         if self.uses_autodiff:
             self._compare_with_autodiff()
         self._confirmed = self._certain.copy()
@@ -66,6 +66,11 @@ class Evidence:
         if self._any_slope or (abs(self.expected) > 0).any():
             return False
         return len(self.points) >= FEWEST_POINTS and not self.unverified.all()
+
+    @property
+    def is_clear(self) -> bool:
+        """Whether the claim has passed, with no sign of a narrow type."""
+        return not (self.wrong.any() or self.unverified.any() or self.failures or self._trial.met_noise)
 
     def relative_errors(self) -> np.ndarray:
         return self.tolerance.relative_errors(self.claimed, self.expected, self._floor, self.faulty)
@@ -107,30 +112,36 @@ class Evidence:
 
     def _compare_with_differences(self) -> None:
         size, layout = self.points.shape[1], self._cost.layout
+        self._skipped[list(self.failures)] = True
+        # At a kink, 0/0 is as good an answer as any. Only the first point can lie on one.
+        if 0 in self.failures and is_domain_error(self.failures[0]) and not self._trial.is_smooth(0):
+            del self.failures[0]
         if size <= MOST_SINGLES:
+            if self._cost.program is None and size > 1:
+                self._glance()
             self._difference(None)
+            return
+        self.faulty[1:] |= ~np.isfinite(self.claimed[1:]) & ~self._skipped[1:, None]
+        if not (suspects := np.flatnonzero(self.faulty.any(axis=0))).size:
+            self._difference(self._screen())
         else:
-            answered = [at for at in range(len(self.points)) if at not in self.failures]
-            undefined = ~np.isfinite(self.claimed[answered])
-            # Only the first point can lie on a kink, so the others need no differencing.
-            self.faulty[answered] |= undefined & (np.array(answered, int) > 0)[:, None]
-            if not self.faulty.any() and not self.failures:
-                self._difference(self._screen())
-            elif (suspects := np.flatnonzero(self.faulty.any(axis=0) | undefined.any(axis=0))).size:
-                leading = suspects[np.unique(layout.leaf_of[suspects], return_index=True)[1]]
-                self._difference(leading[:2] if size > LARGE else suspects[:MOST_SINGLES])
-        for at, error in list(self.failures.items()):
-            # At a kink, 0/0 is as good an answer as any.
-            if at == 0 and is_domain_error(error) and not self.against_numeric[at].all():
-                del self.failures[at]
-            self.faulty[at] = False
+            leading = suspects[np.unique(layout.leaf_of[suspects], return_index=True)[1]]
+            self._difference(leading[:2] if size > LARGE else suspects[:MOST_SINGLES])
+
+    def _glance(self) -> None:
+        """Settle the points that need no closer look, which spares a slow cost most of its calls."""
+        slopes, errors = self._trial.glance()
+        passed = ~np.isnan(errors) & ~self.faulty.any(axis=1)
+        self._confirmed[passed] = self._skipped[passed] = True
+        self._any_slope = bool(slopes[passed].any())
+        self.group_error = np.fmax.reduce(errors[passed], initial=np.nan)
 
     def _screen(self) -> np.ndarray:
         """Test all coordinates in groups. Returns those to be looked at singly."""
         layout = self._cost.layout
         is_traced = self._cost.program is not None
         groups = 1 if self._certain.all() else 8 if is_traced or layout.size > LARGE else MOST_SINGLES
-        labels, outcome, culprits = screen(self._trial, groups, self._certain)
+        labels, outcome, culprits = screen(self._trial, groups, self._certain, self._skipped)
         self._confirmed |= outcome.confirmed[:, labels]
         self._any_slope = bool((abs(outcome.value) > 0).any())
         errors = abs(outcome.claimed / outcome.value - 1)
@@ -152,7 +163,9 @@ class Evidence:
             labels = np.full(self.points.shape[1], -1, np.int16)
             labels[coordinates] = np.arange(coordinates.size)
         certain, steps = self._certain[:, chosen], self.survey.steps[:, chosen]
-        outcome = self._trial(Lines(self._cost, self.points, self.survey.steps, labels), certain)
+        outcome = self._trial(
+            Lines(self._cost, self.points, self.survey.steps, labels), certain, self._skipped
+        )
         self.numeric[:, chosen] = numeric = outcome.value / steps
         self.sharp[:, chosen] = outcome.error <= 0.1 * abs(outcome.claimed - outcome.value)
         self._confirmed[:, chosen] |= outcome.confirmed

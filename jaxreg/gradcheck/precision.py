@@ -1,19 +1,15 @@
 """How finely users' functions compute, and how closely their results can therefore be judged."""
 
-import contextlib
 import functools
 import math
 from collections.abc import Iterator
-from types import FunctionType, MethodType, ModuleType
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import DTypeLike
 
 DOUBLE, SINGLE, BFLOAT = 2.0**-52, 2.0**-23, 2.0**-7
 _NAMES = {SINGLE: "float32", 2.0**-10: "float16", BFLOAT: "bfloat16"}
-_DEEPEST, _MOST_ITEMS = 4, 100
 
 
 @functools.cache
@@ -64,33 +60,3 @@ class Tolerance:
                 f"the functions use a precision below float64 ({name}), "
                 f"so the tolerance is {self.relative:.1e}"
             )
-
-
-def arrays_read(*functions: object) -> list[np.ndarray | jax.Array]:
-    """The arrays that functions reach without being handed them: closures, globals, attributes."""
-    arrays, seen, level = [], {}, list(functions)
-    for _ in range(_DEEPEST + 1):
-        fresh = {id(node): node for node in level if id(node) not in seen}
-        seen.update(fresh)
-        arrays += [node for node in fresh.values() if isinstance(node, np.ndarray | jax.Array)]
-        level = [part for node in fresh.values() for part in _parts(node)[:_MOST_ITEMS]]
-    return arrays
-
-
-def _parts(node: object) -> list[object]:
-    match node:
-        case None | ModuleType() | type() | np.ndarray() | jax.Array():
-            return []
-        case FunctionType():
-            parts = [node.__globals__.get(name) for name in node.__code__.co_names]
-            for cell in node.__closure__ or ():
-                with contextlib.suppress(ValueError):  # a variable that is not assigned yet
-                    parts.append(cell.cell_contents)
-            return [*parts, *(node.__defaults__ or ())]
-        case MethodType():
-            return [node.__func__, node.__self__]
-        case functools.partial():
-            return [node.func, *node.args, *node.keywords.values()]
-        case tuple() | list():
-            return list(node[:_MOST_ITEMS])
-    return list((node if isinstance(node, dict) else getattr(node, "__dict__", {})).values())

@@ -26,7 +26,7 @@ _STEP_SHARE = 0.01
 _FURTHEST_CHANGE = 3.0
 _STEP_LIMIT = 1e40
 _BAND_WIDTH, _MOST_BANDS = 30.0, 32
-_HALVINGS = 0.5 ** np.arange(15)
+_SHARES = np.array([0, *0.5 ** np.arange(15)])  # of a move: none, to measure its centre, and then halvings
 # Each probe starts from a multiple of the given point, and goes so many natural steps in a random direction.
 # NaN stands for a random shrinking, and for the parameters' plain sizes in place of their natural steps.
 _CENTRES = np.array([1, np.nan, -0.25, 1, 1, 1, 0, 1])
@@ -112,22 +112,23 @@ def _probes(
     cost: Cost, centres: np.ndarray, moves: np.ndarray, furthest: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each move, its longest part that stays in the domain and changes the cost by at most `furthest`."""
-    points, values = centres.copy(), np.full(len(centres), np.nan)
-    at_centres = cost.values(centres)
-    searching = np.flatnonzero(~np.isnan(at_centres))
-    at_once = max(1, cost.batch // len(centres))
-    for positive in False, True:  # the second serves a centre on the edge of a positive domain
-        for first in range(0, len(_HALVINGS), at_once):
+    points, (values, at_centres) = centres.copy(), np.full((2, len(centres)), np.nan)
+    searching, at_once = np.arange(len(centres)), max(1, cost.batch // len(centres))
+    # The positive moves serve a centre on the edge of a positive domain.
+    for ahead, shares in (moves, _SHARES), (abs(moves), _SHARES[1:]):
+        for first in range(0, len(shares), at_once):
             if not searching.size:
                 break
-            ahead = abs(moves[searching]) if positive else moves[searching]
-            tried = centres[searching, None] + _HALVINGS[first : first + at_once, None] * ahead[:, None]
+            part = shares[first : first + at_once]
+            tried = centres[searching, None] + part[:, None] * ahead[searching, None]
             found = cost.values(tried.reshape(-1, centres.shape[1])).reshape(len(searching), -1)
-            usable = abs(found - at_centres[searching, None]) <= furthest[searching, None]
+            if not part[0]:
+                at_centres = found[:, 0]
+            usable = (abs(found - at_centres[searching, None]) <= furthest[searching, None]) & (part > 0)
             done = usable.any(axis=1)
-            longest = np.flatnonzero(done), usable.argmax(axis=1)[done]
+            longest = done, usable.argmax(axis=1)[done]
             points[searching[done]], values[searching[done]] = tried[longest], found[longest]
-            searching = searching[~done]
+            searching = searching[~done & ~np.isnan(at_centres[searching])]
     kept = ~np.isnan(values) & (points != cost.layout.start).any(axis=1)
     return points[kept], values[kept]
 
@@ -199,6 +200,9 @@ def _natural_steps(lines: Lines, first: np.ndarray, value: float, target: float)
     # the cost ignores or saturates in, all the search found is rounding error.
     if (huge := np.flatnonzero(steps > 1e3)).size:
         nudge = max(1e-3, 32 * lines.cost.inner_rounding)
-        growth = larger(changes(huge, (1 + nudge) * steps[huge])) / larger(changes(huge, steps[huge])) - 1
-        steps[huge[~((growth > nudge / 5) & (growth < 20 * nudge))]] = 1
+        stretched = np.outer(1 + nudge * np.arange(3), steps[huge])
+        here, *further = larger(changes(np.tile(huge, 3), stretched.ravel())).reshape(3, -1)
+        once, twice = np.array(further) / here - 1
+        is_real = (nudge / 5 < once) & (once < 20 * nudge) & (1.7 * once < twice) & (twice < 3 * once)
+        steps[huge[~is_real]] = 1
     return np.where(steps < 1e3 / _STEP_LIMIT, 1.0, steps)

@@ -90,10 +90,33 @@ def _equations(jaxpr: Jaxpr) -> Iterator[JaxprEqn]:
             yield from _equations(inner)
 
 
+def traced(function: Callable[..., object], *examples: object) -> ClosedJaxpr:
+    """`jax.make_jaxpr`, with any exception raised afterwards: an aborted trace never frees its constants."""
+    failures = []
+
+    def guarded(*arguments: object) -> object:
+        try:
+            return function(*arguments)
+        except Exception as error:
+            failures.append(error)
+            return None
+
+    closed = jax.make_jaxpr(guarded)(*examples)
+    if failures:
+        raise failures.pop()
+    return closed
+
+
 def program_for(closed: ClosedJaxpr, leaves: int) -> tuple[Program, Constants]:
     """The program for a result of `jax.make_jaxpr`, and the constants to call it with."""
     trace, constants = programs.shared_trace(closed)
     return _program(trace, len(constants), leaves), jax.device_put(constants)
+
+
+def forget_programs() -> None:
+    """Let go of all shared code."""
+    _program.cache_clear()
+    programs.forget_programs()
 
 
 @functools.lru_cache(64)

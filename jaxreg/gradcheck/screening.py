@@ -20,7 +20,7 @@ class Screen(NamedTuple):
     culprits: np.ndarray  # coordinates that deserve a look of their own
 
 
-def screen(trial: Trial, groups: int, certain: np.ndarray) -> Screen:
+def screen(trial: Trial, groups: int, certain: np.ndarray, skipped: np.ndarray) -> Screen:
     """Test about this many groups. Every leaf has an equal voice in its group, however small it is."""
     layout, survey = trial.cost.layout, trial.survey
     pieces = _pieces(layout, math.ceil(layout.size / groups))
@@ -32,7 +32,7 @@ def screen(trial: Trial, groups: int, certain: np.ndarray) -> Screen:
     moves *= weights[pieces]
     lines = Lines(trial.cost, survey.points, moves, bundles.astype(np.int16)[pieces])
     starts = np.searchsorted(lines.labels, np.arange(lines.count))
-    outcome = trial(lines, np.logical_and.reduceat(certain, starts, axis=1))
+    outcome = trial(lines, np.logical_and.reduceat(certain, starts, axis=1), skipped)
 
     failures = outcome.refuted.sum(axis=0)
     failed = np.argsort(-failures, kind="stable")[: np.count_nonzero(failures)]

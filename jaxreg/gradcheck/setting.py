@@ -7,9 +7,10 @@ import jax
 import numpy as np
 
 from jaxreg.gradcheck.calls import Unusable, UserFunction
+from jaxreg.gradcheck.captured import arrays_read, release, shared_with_host
 from jaxreg.gradcheck.cost import Cost
 from jaxreg.gradcheck.layout import Layout
-from jaxreg.gradcheck.precision import DOUBLE, SINGLE, arrays_read, rounding_unit
+from jaxreg.gradcheck.precision import DOUBLE, SINGLE, rounding_unit
 from jaxreg.runtime.errors import InputError
 from jaxreg.runtime.placement import precision
 
@@ -17,7 +18,7 @@ from jaxreg.runtime.placement import precision
 class Setting:
     """The functions of one check, by the names that messages give them."""
 
-    def __init__(self, seed: int, **functions: Callable[..., object]) -> None:
+    def __init__(self, seed: int, args: tuple[object, ...], **functions: Callable[..., object]) -> None:
         for label, function in functions.items():
             if not callable(function):
                 raise InputError(
@@ -27,12 +28,25 @@ class Setting:
             raise InputError(f"seed must be a whole number from 0 up, not {type(seed).__name__} {seed!s:.20}")
         self._functions, self.rng = functions, np.random.default_rng(seed)
         self._host_x64 = bool(jax.config.jax_enable_x64)
+        # Arrays among the arguments are copied; any other argument may hold arrays of its own.
+        leaves = jax.tree.leaves(args)
+        roots = [*functions.values(), *(leaf for leaf in leaves if not hasattr(leaf, "shape"))]
+        self._captured = arrays_read(roots)
+        self._shared = shared_with_host(roots, self._captured)
+        self.stored_rounding = min(
+            SINGLE, max((rounding_unit(a.dtype) for a in self._captured), default=DOUBLE)
+        )
+        """Of the data that the functions are not handed, and so may multiply in a narrower type."""
 
     @contextlib.contextmanager
     def scope(self) -> Iterator[None]:
         """Float64 for this thread, and silence about the overflows that probing far from a point provokes."""
-        with precision(), np.errstate(all="ignore"):
-            yield
+        try:
+            with precision(), np.errstate(all="ignore"):
+                release(self._shared)
+                yield
+        finally:
+            release(self._shared)
 
     def function(self, label: str, layout: Layout) -> UserFunction:
         return UserFunction(label, self._functions[label], layout, self._host_x64)
@@ -57,19 +71,7 @@ class Setting:
             return False
         return True
 
-    def _reached(self, layout: Layout) -> list[np.ndarray | jax.Array]:
-        objects = (leaf for leaf in layout.leaves if not hasattr(leaf, "shape"))
-        return arrays_read(*self._functions.values(), *objects)
-
-    def stored_rounding(self, layout: Layout) -> float:
-        """Of the data that the functions are not handed, and so may multiply in a narrower type."""
-        return min(
-            SINGLE, max((rounding_unit(array.dtype) for array in self._reached(layout)), default=DOUBLE)
-        )
-
     def row_counts(self, layout: Layout) -> set[int]:
         """The numbers that m may stand for."""
         data = [leaf for index, leaf in enumerate(layout.leaves) if index not in layout.slots]
-        return {
-            shape[0] for array in [*data, *self._reached(layout)] if (shape := getattr(array, "shape", ()))
-        }
+        return {shape[0] for array in [*data, *self._captured] if (shape := getattr(array, "shape", ()))}

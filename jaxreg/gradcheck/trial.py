@@ -43,14 +43,44 @@ class Trial:
         self._claim, self._tolerance, self._floor = claim, tolerance, floor
         self._noise: dict[int, float] = {}
 
-    def __call__(self, lines: Lines, certain: np.ndarray | None = None) -> Outcome:
-        """Slopes that are `certain` already get one look, and no diagnosis."""
+    def glance(self) -> tuple[np.ndarray, np.ndarray]:
+        """At each point, the slope in one random direction, and its relative error if that is negligible.
+
+        The bar is the least that any one coordinate is allowed, so to pass it is as good as to pass singly.
+        """
+        points = len(self.claimed)
+        lines = self._one_line_a_point()
+        slope, resolution = central(
+            lines, np.arange(points), np.zeros(points, int), scheme_for(self.cost).quick[0]
+        )
+        terms = self.claimed * lines.moves
+        bar = (self._tolerance.relative * abs(terms) + self._floor * abs(lines.moves)).min(axis=1)
+        gap = abs(slope - terms.sum(axis=1))
+        sizes = abs(terms).sum(axis=1) + bar / self._tolerance.relative
+        return slope, np.where(gap + resolution <= bar, gap / sizes, np.nan)
+
+    def is_smooth(self, at: int) -> bool:
+        row, noise = np.array([at]), np.array([self._noise_at(at)])
+        return bool(slopes(self._one_line_a_point(), row, 0 * row, self.survey.values[row], noise).smooth[0])
+
+    @property
+    def met_noise(self) -> bool:
+        """Whether the cost was found to round far more than float64 does."""
+        return any(noise > 1e4 * DOUBLE * abs(self.survey.values[at]) for at, noise in self._noise.items())
+
+    def _one_line_a_point(self) -> Lines:
+        size = self.claimed.shape[1]
+        moves = self.survey.steps * random_moves(self.rng, self.claimed.shape) / math.sqrt(size)
+        return Lines(self.cost, self.survey.points, moves, np.zeros(size, np.int8))
+
+    def __call__(self, lines: Lines, certain: np.ndarray, skipped: np.ndarray) -> Outcome:
+        """Slopes that are `certain` already get one look and no diagnosis, and `skipped` points get none."""
         scheme, claimed = scheme_for(self.cost), lines.along(self.claimed)
         floor = lines.length(self._floor)
         slack = self._tolerance.relative * lines.length(self.claimed) + floor
         value, error = np.full((2, *claimed.shape), np.nan)
         confirmed, refuted = np.zeros((2, *claimed.shape), bool)
-        pending, finite = ~confirmed, np.isfinite(claimed)
+        pending, finite = ~skipped[:, None], np.isfinite(claimed)
 
         for step in scheme.quick:
             entries = np.nonzero(pending & finite)
@@ -59,7 +89,7 @@ class Trial:
             # So close an agreement is no accident, and needs no error bar.
             agrees = (abs(slope - ours) + resolution <= slack[entries]) | ((slope == 0) & (ours == 0))
             confirmed[entries], value[entries] = agrees, np.where(agrees, slope, np.nan)
-            pending = ~confirmed if certain is None else ~(confirmed | certain)
+            pending = ~(confirmed | certain | skipped[:, None])
             if not pending.any():
                 return Outcome(claimed, value, slack, confirmed, refuted)
 

@@ -33,21 +33,25 @@ def check_cost(
         has_aux: Whether `f` returns `(cost, aux)`. `reference` then may too.
         seed: Chooses the probe points.
     """
-    setting = Setting(seed, f=f, reference=reference)
+    setting = Setting(seed, args, f=f, reference=reference)
     with setting.scope():
-        right = setting.cost("reference", Layout(f, args, argnums), has_aux)
-        ours = Cost(setting.function("f", right.layout), has_aux)
-        if (places := survey(right, setting.rng, Autodiff(right, required=False))) is None:
-            return CostReport(mutations=(*ours.f.changes(), *right.f.changes()))
-        report = _compare(setting, ours, right, places)
-        if report.mismatches and sum(cost.find_hidden_rounding(places.points[1:]) for cost in (ours, right)):
-            return _compare(setting, ours, right, places)
-        return report
+        return _check(setting, Layout(f, args, argnums), has_aux)
+
+
+def _check(setting: Setting, layout: Layout, has_aux: bool) -> CostReport:
+    right = setting.cost("reference", layout, has_aux)
+    ours = Cost(setting.function("f", right.layout), has_aux)
+    if (places := survey(right, setting.rng, Autodiff(right, required=False))) is None:
+        return CostReport(mutations=(*ours.f.changes(), *right.f.changes()))
+    report = _compare(setting, ours, right, places)
+    if report.mismatches and sum(cost.find_hidden_rounding(places.points[1:]) for cost in (ours, right)):
+        return _compare(setting, ours, right, places)
+    return report
 
 
 def _compare(setting: Setting, ours: Cost, right: Cost, places: Survey) -> CostReport:
     layout, (expected, _) = right.layout, right.as_written(places.points)
-    tolerance = Tolerance(max(setting.stored_rounding(layout), ours.rounding, right.rounding))
+    tolerance = Tolerance(max(setting.stored_rounding, ours.rounding, right.rounding))
     floor, inside = tolerance.floor(expected), np.isfinite(expected)
     places, expected = places.only(inside), expected[inside]  # a narrow type has a smaller domain
     claimed, failures = ours.as_written(places.points)

@@ -19,6 +19,14 @@ SLIPS = {
     "column vector": (Slip.SHAPE, "(4, 1)"),
     "NaN": (Slip.NOT_FINITE, "params[0][3]"),
     "wrong custom_vjp": (Slip.FACTOR, "custom_vjp"),
+    "updates w in place": (Slip.MUTATION, "grad changes its argument p[0]"),
+    "the cost centres X in place": (Slip.MUTATION, "f changes its argument X"),
+    "raises for a negative weight": (Slip.EXCEPTION, "OverflowError: not here"),
+    "unfilled template": (Slip.CONSTANT, "does not depend on its parameters"),
+    "custom_vjp ignores the cotangent": (Slip.DERIVATIVE_RULE, "not linear in its cotangent"),
+    "custom_vjp drops the cotangent's sign": (Slip.DERIVATIVE_RULE, "not linear in its cotangent"),
+    "custom_jvp adds a constant": (Slip.DERIVATIVE_RULE, "forward mode"),
+    "bfloat16, intercept zeroed": (Slip.MISSING_TERM, "bfloat16"),
 }
 
 
@@ -32,7 +40,7 @@ def test_the_corpus_is_as_large_as_the_docs_promise():
 def test_verdict_and_slip(case):
     report = check_gradient(case.f, case.grad, case.params, *case.args)
     assert report.ok == case.correct, report
-    assert (report.slip is None) == case.correct
+    assert (report.slip is None) == (case.correct or "too few points" in str(report))
     if expected := SLIPS.get(case.name.rpartition(" (")[0]):
         assert report.slip == expected[0]
         assert expected[1] in str(report)

@@ -42,20 +42,6 @@ def test_index_arrays_and_functional_updates():
     assert check_gradient(lambda w, index: jnp.sum(w[index] ** 2), grad, [1, 2, 3], np.array([0, 2, 2])).ok
 
 
-def test_functions_that_overwrite_their_arguments_touch_nothing():
-    def f(w, target):
-        target -= w
-        return square(target)
-
-    def grad(w, target):
-        w -= target
-        return 2 * w
-
-    w, target = np.ones(2), np.array([3.0, 5.0])
-    assert check_gradient(f, grad, w, target).ok
-    assert (w.tolist(), target.tolist()) == ([1, 1], [3, 5])
-
-
 @pytest.mark.parametrize("used_before", [False, True])
 @pytest.mark.parametrize("convert", [lambda value: value, float], ids=["traceable", "opaque"])
 def test_a_jitted_closure_over_numpy_works_in_both_precisions(used_before, convert):
@@ -133,6 +119,9 @@ def test_a_wrong_layout_is_a_finding(wrong):
         (square, None, 1j, {}, "must hold real numbers"),
         (square, None, [1, 2], {"names": ["a"]}, "1 entries for 2 parameters"),
         (square, None, [1, 2], {"seed": -1}, "seed"),
+        *((square, None, [1, 2], {"argnums": bad}, "argnums must be") for bad in (1, (), (0, -1), "0", 0.0)),
+        (square, None, [1, 2], {"has_aux": True}, r"must return \(cost, aux\)"),
+        (lambda w: (square(w), w), None, [1, 2], {}, "pass has_aux=True"),
         (square, None, [1, 2], {}, "grad=None needs jax.grad"),
         (lambda w: w**2, None, [1, 2], {}, r"one real number, not shape \(2,\)"),
         (lambda w: None, None, [1, 2], {}, "not NoneType"),
@@ -149,3 +138,55 @@ def test_assert_gradient_raises_with_the_report():
     assert assert_gradient(square, lambda w: 2 * w, [1, 2]).ok
     with pytest.raises(AssertionError, match=r"(?s)second: gradient 2, .* 4\b.*factor of 2"):
         assert_gradient(square, lambda w: w * [2, 1], [1, 2], names=["first", "second"])
+
+
+def test_a_tracer_is_refused_and_concrete_arguments_work_under_jit():
+    with pytest.raises(InputError, match="concrete"):
+        jax.jit(lambda w: check_gradient(jnp.sin, None, w).ok)(1.0)
+    assert jax.jit(lambda: check_gradient(jnp.sin, jnp.cos, 1.0).ok)()
+
+
+@pytest.mark.parametrize("returns_aux", [False, True])
+@pytest.mark.parametrize("convert", [lambda value: value, float], ids=["traceable", "opaque"])
+def test_aux_is_set_aside(H, convert, returns_aux):
+    def f(p, X, y):
+        return convert(SQUARED(p, X, y)), {"label": "text", "w": p[0]}
+
+    def grad(p, X, y, factor=1):
+        dw, db = SQUARED_GRADIENT(p, X, y)
+        return ((dw, factor * db), {"label": "text"}) if returns_aux else (dw, factor * db)
+
+    assert check_gradient(f, grad, ([0, 0, 0], 0), *H, has_aux=True).ok
+    assert check_gradient(f, lambda *a: grad(*a, 2), ([0, 0, 0], 0), *H, has_aux=True).slip == Slip.FACTOR
+
+
+def test_jax_grad_serves_as_it_is_with_argnums_and_aux(H):
+    def f(X, w, y, b):
+        return SQUARED((w, b), X, y), w
+
+    options = {"argnums": (-1, 1), "has_aux": True}
+    for grad in None, jax.grad(f, **options):
+        assert check_gradient(f, grad, H[0], np.ones(3), H[1], 0.0, **options).coordinates == 4
+        assert assert_gradient(f, grad, H[0], np.ones(3), H[1], 0.0, **options).notes == ()
+
+
+def test_indices_and_settings_among_the_parameters_are_passed_over():
+    def f(p):
+        return jnp.sum(p["w"][p["index"]] ** 2) + p["b"] ** 2 * (p["mode"] == "on")
+
+    def grad(p):
+        return {"w": np.bincount(p["index"], 2 * p["w"][p["index"]]), "b": 2 * p["b"]}
+
+    params = {"w": [1, 2], "b": 0, "index": np.array([0, 1, 1]), "mode": "on", "key": jax.random.key(0)}
+    for gradient in grad, None:
+        report = check_gradient(f, gradient, params)
+        assert (report.ok, report.coordinates) == (True, 3)
+        assert "params['index'], params['key'], params['mode']" in report.notes[0]
+
+
+def test_an_integer_that_the_gradient_leaves_out_is_passed_over_but_a_float_is_not():
+    f, grad = lambda p: p["w"] ** p["n"], lambda p: {"w": p["n"] * p["w"] ** (p["n"] - 1), "n": None}
+    assert "passed over, as not differentiable: params['n']" in str(
+        assert_gradient(f, grad, {"w": 2.0, "n": 3})
+    )
+    assert check_gradient(f, grad, {"w": 2.0, "n": 3.0}).slip == Slip.SHAPE
