@@ -52,10 +52,6 @@ def is_domain_error(error: Exception) -> bool:
     return isinstance(error, ArithmeticError) or bool(_MATH_DOMAIN.match(str(error)))
 
 
-class Unusable(InputError):
-    """A function raises at the given point, however it is called."""
-
-
 class _Manner(NamedTuple):
     wide: bool  # in float64, rather than in the types that were given
     float_integers: bool  # integer data may overflow, but may also be indices or keys
@@ -89,7 +85,7 @@ class UserFunction:
             if not self._altered_jax:
                 return result
         if failures and not is_domain_error(failures[0]):
-            raise Unusable(f"{self.label}(params, *args) raised {summary(failures[0])}") from failures[0]
+            raise InputError(f"{self.label}(params, *args) raised {summary(failures[0])}") from failures[0]
         self._prepare(_MANNERS[0])
         return failures[0]
 

@@ -63,7 +63,7 @@ class Evidence:
     @property
     def is_flat(self) -> bool:
         """Whether the cost's slope was measured, and is zero everywhere."""
-        if self._any_slope or (abs(self.expected) > 0).any():
+        if self._any_slope or self._has_slope(self.expected * self.survey.steps):
             return False
         return len(self.points) >= FEWEST_POINTS and not self.unverified.all()
 
@@ -74,6 +74,10 @@ class Evidence:
 
     def relative_errors(self) -> np.ndarray:
         return self.tolerance.relative_errors(self.claimed, self.expected, self._floor, self.faulty)
+
+    def _has_slope(self, changes: np.ndarray) -> bool:
+        """Whether any of these changes over a natural step is more than rounding error."""
+        return bool((abs(changes) > 1e-9 * self.survey.step_change).any())
 
     def _floors(self) -> np.ndarray:
         table = np.where(np.isnan(self.autodiff), self.claimed, self.autodiff)
@@ -133,7 +137,7 @@ class Evidence:
         slopes, errors = self._trial.glance()
         passed = ~np.isnan(errors) & ~self.faulty.any(axis=1)
         self._confirmed[passed] = self._skipped[passed] = True
-        self._any_slope = bool(slopes[passed].any())
+        self._any_slope = self._has_slope(slopes[passed])
         self.group_error = np.fmax.reduce(errors[passed], initial=np.nan)
 
     def _screen(self) -> np.ndarray:
@@ -143,7 +147,7 @@ class Evidence:
         groups = 1 if self._certain.all() else 8 if is_traced or layout.size > LARGE else MOST_SINGLES
         labels, outcome, culprits = screen(self._trial, groups, self._certain, self._skipped)
         self._confirmed |= outcome.confirmed[:, labels]
-        self._any_slope = bool((abs(outcome.value) > 0).any())
+        self._any_slope = self._has_slope(outcome.value)
         errors = abs(outcome.claimed / outcome.value - 1)
         self.group_error = np.fmax.reduce(errors[errors <= self.tolerance.relative], initial=np.nan)
         failed = outcome.refuted.any(axis=0)

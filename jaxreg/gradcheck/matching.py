@@ -108,7 +108,9 @@ class GradientReader:
             name = roots[0] + jax.tree_util.keystr(path)
         else:
             name = roots[path[0].idx] + jax.tree_util.keystr(path[1:]) if path else f"({', '.join(roots)})"
-        return ShapeMismatch(f"{name} is {_describe(template)}, but its gradient is {_describe(value)}")
+        several = not path and isinstance(template, _Wanted) and isinstance(value, tuple)
+        hint = " (to check several arguments, pass argnums)" if several else ""
+        return ShapeMismatch(f"{name} is {_describe(template)}, but its gradient is {_describe(value)}{hint}")
 
 
 def _children(node: object) -> dict[str, tuple[jax.tree_util.KeyPath, object]]:
@@ -122,5 +124,6 @@ def _describe(value: object) -> str:
     if isinstance(value, tuple | list):
         return f"a sequence of {len(value)}"
     if (array := value if isinstance(value, _Wanted) else real_array(value)) is None:
-        return "missing" if value is None else f"a {type(value).__name__}"
+        kind = f"of type {getattr(value, 'dtype', type(value).__name__)}"
+        return "missing" if value is None else kind
     return f"an array of shape {array.shape}" if array.shape else "a scalar"

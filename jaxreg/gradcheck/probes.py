@@ -92,12 +92,18 @@ def survey(
     moves[3] = plain
     furthest = np.full(count, _FURTHEST_CHANGE * size)
     furthest[3] = max(furthest[3], 1.0)
-    probes, values = _probes(cost, centres, moves * directions, furthest)
+    moves *= directions
+    probes, values = _probes(cost, centres, moves, furthest)
+    if (lost := np.isnan(values) & (_CENTRES[:count] != 1)).any():  # their centres are outside the domain
+        probes[lost], values[lost] = _probes(
+            cost, np.tile(base, (lost.sum(), 1)), moves[lost], furthest[lost]
+        )
+    kept = ~np.isnan(values) & (probes != base).any(axis=1)
 
-    points = np.concatenate([base[None], probes])
+    points = np.concatenate([base[None], probes[kept]])
     # Far probes cost more, so longer steps resolve them better; too long, and a periodic cost aliases.
     steps = np.minimum(np.maximum(abs(points - base) / 10, steps), 10 * steps)
-    return Survey(points, np.concatenate([[value], values]), steps, target, base is given)
+    return Survey(points, np.concatenate([[value], values[kept]]), steps, target, base is given)
 
 
 def _point_inside(cost: Cost, given: np.ndarray, rng: np.random.Generator) -> np.ndarray | None:
@@ -111,7 +117,10 @@ def _point_inside(cost: Cost, given: np.ndarray, rng: np.random.Generator) -> np
 def _probes(
     cost: Cost, centres: np.ndarray, moves: np.ndarray, furthest: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For each move, its longest part that stays in the domain and changes the cost by at most `furthest`."""
+    """For each move, its longest part that stays in the domain and changes the cost by at most `furthest`.
+
+    Returns the points and the cost at each, which is NaN where there is no such part.
+    """
     points, (values, at_centres) = centres.copy(), np.full((2, len(centres)), np.nan)
     searching, at_once = np.arange(len(centres)), max(1, cost.batch // len(centres))
     # The positive moves serve a centre on the edge of a positive domain.
@@ -129,8 +138,7 @@ def _probes(
             longest = done, usable.argmax(axis=1)[done]
             points[searching[done]], values[searching[done]] = tried[longest], found[longest]
             searching = searching[~done & ~np.isnan(at_centres[searching])]
-    kept = ~np.isnan(values) & (points != cost.layout.start).any(axis=1)
-    return points[kept], values[kept]
+    return points, values
 
 
 def _steps_by_band(

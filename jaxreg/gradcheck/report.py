@@ -117,7 +117,7 @@ class Report(ABC):
                 f"{subject} is unsafe: {'; '.join(self.mutations[:_MOST_SHOWN])}. Work on a copy.",
             )
         if self.constant:
-            flat = "the cost does not depend on its parameters at any point tried (an unfilled template?)"
+            flat = "wherever it was tried, the cost does not depend on its parameters (an unfilled template?)"
             yield Slip.CONSTANT, f"{subject} not verified: {flat}."
 
     def _coverage(self, subject: str, judge: str) -> Iterator[Finding]:

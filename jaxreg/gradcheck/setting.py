@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 import jax
 import numpy as np
 
-from jaxreg.gradcheck.calls import Unusable, UserFunction
+from jaxreg.gradcheck.calls import UserFunction
 from jaxreg.gradcheck.captured import arrays_read, release, shared_with_host
 from jaxreg.gradcheck.cost import Cost
 from jaxreg.gradcheck.layout import Layout
@@ -55,7 +55,7 @@ class Setting:
         """A cost, whose layout passes over the integer parameters that it cannot take as floats."""
         try:
             return Cost(self.function(label, layout), has_aux)
-        except Unusable:
+        except InputError:
             needed = {
                 leaf for leaf in layout.optional if not self._runs(label, layout, layout.optional - {leaf})
             }

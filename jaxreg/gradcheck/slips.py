@@ -24,6 +24,8 @@ def name_slip(
         return Slip.NOT_FINITE, "the cost is smooth here, so look for 0/0, an overflow or a `where` over NaN"
     if not ours.any():
         return Slip.MISSING_TERM, "this derivative is missing: it comes out as zero"
+    if not right.any():
+        return Slip.OTHER, "the cost does not depend on this parameter here"
     slight = np.all(np.abs(ours - right) < _SLIGHT * np.abs(right))
     close = max(_CLOSE, 2 * evidence.tolerance.relative)
     if len(ours) > 1:

@@ -113,6 +113,10 @@ def test_an_unfilled_template_is_not_ok(f, size):
     assert "does not depend on its parameters" in str(report)
 
 
+def test_a_cost_that_varies_only_by_rounding_is_constant():
+    assert check_gradient(lambda w: jnp.sum(jax.nn.softmax(w)), None, np.ones(3)).slip == Slip.CONSTANT
+
+
 def test_a_cost_that_is_flat_only_around_the_given_point_is_checked():
     f, grad = lambda w: jnp.maximum(1 - w, 0) ** 2, lambda w: -2 * max(1 - w, 0)
     assert check_gradient(f, grad, 3.0).ok
