@@ -136,7 +136,7 @@ class UserFunction:
         leaves = self._lent.copy()
         for index, leaf in zip(self.layout.slots, moving, strict=True):
             leaves[index] = leaf
-        return self.layout.structure.unflatten(leaves)
+        return jax.tree.unflatten(self.layout.structure, leaves)
 
     def __call__(self, vector: np.ndarray) -> object:
         slots, kept = self.layout.slots, self.moving_leaves(vector)

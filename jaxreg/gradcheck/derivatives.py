@@ -153,7 +153,7 @@ class HandWritten:
         self.rounding = DOUBLE
         self.failures: Failures = {}
         """Of the latest call."""
-        self._call = grad.settle
+        self._call: Callable[[np.ndarray], object] = grad.settle
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
         table, self.failures = np.full(points.shape, np.nan), {}

@@ -85,7 +85,8 @@ class Evidence:
         if self.tolerance.is_half and floor.size > MOST_SINGLES:
             # Among so many, some derivatives cancel at every point, and keep the errors of their neighbours.
             leaf_of = self._cost.layout.leaf_of
-            floor += np.sqrt(np.bincount(leaf_of, floor**2) / np.maximum(np.bincount(leaf_of), 1))[leaf_of]
+            squares, counts = np.bincount(leaf_of, floor**2), np.bincount(leaf_of)
+            floor += np.sqrt(squares / counts)[leaf_of]
         # A derivative that is zero everywhere, as of a bias before a normalisation, comes out as pure noise.
         return floor + self.tolerance.noise * self.survey.step_change / self.survey.steps[0]
 
@@ -109,7 +110,8 @@ class Evidence:
         for nearby in self._trial.near(at):
             # Another cotangent changes the backward pass's rounding errors, and should change no more.
             _, autodiff = self._autodiff.pull(nearby, self._rng.uniform(1, 2, len(nearby)))
-            drift = np.fmax(drift, np.fmax.reduce(abs(self._claim(nearby) - autodiff - gap)))
+            drifts: np.ndarray = abs(self._claim(nearby) - autodiff - gap)
+            drift = np.fmax.reduce([drift, *drifts])
             if not (suspects & ~(drift >= abs(gap) / 4)).any():
                 break
         return suspects & (drift < abs(gap) / 4)
@@ -129,7 +131,7 @@ class Evidence:
         if not (suspects := np.flatnonzero(self.faulty.any(axis=0))).size:
             self._difference(self._screen())
         else:
-            leading = suspects[np.unique(layout.leaf_of[suspects], return_index=True)[1]]
+            leading = suspects[layout.first_of_each_leaf(suspects)]
             self._difference(leading[:2] if size > LARGE else suspects[:MOST_SINGLES])
 
     def _glance(self) -> None:

@@ -62,7 +62,7 @@ class Layout:
         self.paths, self.leaves = [path for path, _ in located], [leaf for _, leaf in located]
         if any(map(is_traced, self.leaves)):
             raise InputError("a check needs concrete arrays, not ones that jit, vmap or grad is tracing")
-        self.owners = list(_owners(self.structure.unflatten(self.leaves), models))
+        self.owners = list(_owners(jax.tree.unflatten(self.structure, self.leaves), models))
         self.chosen = [i for n in self.argnums for i, path in enumerate(self.paths) if path[0].idx == n]
 
         arrays = {i: array for i in self.chosen if i not in held and (array := self._numbers(i)) is not None}
@@ -113,6 +113,11 @@ class Layout:
     def leaf_names(self) -> list[str]:
         return [self.path(index) for index in self.slots]
 
+    def first_of_each_leaf(self, coordinates: np.ndarray) -> np.ndarray:
+        """The positions of those coordinates that are the first to lie in their leaf."""
+        _, positions = np.unique(self.leaf_of[coordinates], return_index=True)
+        return np.sort(positions)
+
     def name(self, coordinate: int) -> str:
         """The user's name for a coordinate, or else the expression that indexes it."""
         if self._names is not None:
@@ -129,7 +134,7 @@ class Layout:
     def parameters(self, moving: Sequence[object]) -> Tree:
         """The parameters as `jax.grad` lays out their gradient, with None for the leaves that stay."""
         placed = dict(zip(self.slots, moving, strict=True))
-        args = self.structure.unflatten(map(placed.get, range(len(self.leaves))))
+        args = jax.tree.unflatten(self.structure, map(placed.get, range(len(self.leaves))))
         return tuple(args[n] for n in self.argnums) if self.several else args[self.argnums[0]]
 
     def notes(self) -> Iterator[str]:

@@ -6,19 +6,18 @@ from collections.abc import Iterator
 
 import jax.numpy as jnp
 import numpy as np
-from jax.typing import DTypeLike
 
 DOUBLE, SINGLE, BFLOAT = 2.0**-52, 2.0**-23, 2.0**-7
 _NAMES = {SINGLE: "float32", 2.0**-10: "float16", BFLOAT: "bfloat16"}
 
 
 @functools.cache
-def is_float(dtype: DTypeLike) -> bool:
+def is_float(dtype: np.dtype) -> bool:
     return bool(jnp.issubdtype(dtype, jnp.floating))
 
 
 @functools.cache
-def rounding_unit(dtype: DTypeLike) -> float:
+def rounding_unit(dtype: np.dtype) -> float:
     """The relative spacing of a type, and never finer than float64's."""
     return max(float(jnp.finfo(dtype).eps) if is_float(dtype) else 0.0, DOUBLE)
 

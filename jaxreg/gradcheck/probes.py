@@ -95,9 +95,8 @@ def survey(
     moves *= directions
     probes, values = _probes(cost, centres, moves, furthest)
     if (lost := np.isnan(values) & (_CENTRES[:count] != 1)).any():  # their centres are outside the domain
-        probes[lost], values[lost] = _probes(
-            cost, np.tile(base, (lost.sum(), 1)), moves[lost], furthest[lost]
-        )
+        centres[lost] = base
+        probes[lost], values[lost] = _probes(cost, centres[lost], moves[lost], furthest[lost])
     kept = ~np.isnan(values) & (probes != base).any(axis=1)
 
     points = np.concatenate([base[None], probes[kept]])
@@ -168,9 +167,10 @@ def _steps_by_band(
     table = abs(gradients(np.array([base, base + move, 0.9 * base - move])))
     sizes = plain * np.where(np.isfinite(table), table, 0).max(axis=0)
     middle = np.median(sizes[sizes > 0]) if sizes.any() else 1.0
-    bands = np.clip(np.round(np.log(sizes / middle) / math.log(_BAND_WIDTH)), -_MOST_BANDS, _MOST_BANDS)
-    bands = bands.astype(int) + _MOST_BANDS
-    labels = (np.cumsum(np.bincount(bands) > 0) - 1).astype(np.int8)[bands]
+    powers: np.ndarray = np.log(sizes / middle) / math.log(_BAND_WIDTH)
+    bands = powers.round().clip(-_MOST_BANDS, _MOST_BANDS).astype(int) + _MOST_BANDS
+    occupied = np.bincount(bands) > 0
+    labels = (occupied.cumsum() - 1).astype(np.int8)[bands]
     return measured(labels) if labels.any() else steps
 
 

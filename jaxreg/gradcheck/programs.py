@@ -1,13 +1,12 @@
 """Compiled code, shared by all functions that trace to the same operations on the same shapes."""
 
 import functools
-import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, jaxprs_in_params
+from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal, Var, jaxprs_in_params
 
 from jaxreg.gradcheck.precision import DOUBLE, SINGLE, rounding_unit
 from jaxreg.gradcheck.widening import evaluate_wide
@@ -24,14 +23,14 @@ class Program:
 
     def __init__(self, trace: programs.Trace, constants: int, leaves: int) -> None:
         self._trace = trace
-        self._inputs = [variable.aval for variable in trace.jaxpr.invars[constants : constants + leaves]]
+        self._inputs = _arrays(trace.jaxpr.invars[constants : constants + leaves])
         equations = list(_equations(trace.jaxpr))
         names = {eqn.primitive.name for eqn in equations}
         self.has_custom_rules = any(name.startswith("custom_") for name in names)
         self.has_own_rules = self.has_custom_rules or "stop_gradient" in names
         self.has_reverse_rules = any(name.startswith("custom_vjp") for name in names)
-        computed = [v.aval for eqn in equations for v in eqn.outvars if hasattr(v.aval, "dtype")]
-        read = [v.aval for eqn in equations for v in eqn.invars if hasattr(v.aval, "dtype")]
+        computed = _arrays(v for eqn in equations for v in eqn.outvars)
+        read = _arrays(v for eqn in equations for v in eqn.invars)
         # Narrow data that is only read is exact, but a gradient may well multiply it in float32.
         stored = min(SINGLE, max((rounding_unit(aval.dtype) for aval in read), default=DOUBLE))
         self.rounding = max([stored, *(rounding_unit(aval.dtype) for aval in computed)])
@@ -44,7 +43,7 @@ class Program:
         self.transposed_pushforwards = _mapped(self._transposed_pushforward)
 
     def _split(self, vector: jax.Array, wide: bool = False) -> list[jax.Array]:
-        parts = jax.lax.split(vector, [math.prod(aval.shape) for aval in self._inputs])
+        parts = jax.lax.split(vector, [aval.size for aval in self._inputs])
         pairs = zip(parts, self._inputs, strict=True)
         return [part.reshape(aval.shape).astype(vector.dtype if wide else aval.dtype) for part, aval in pairs]
 
@@ -60,7 +59,7 @@ class Program:
 
     def _traced_pullback(self, constants: Constants, vector: jax.Array, seed: jax.Array) -> jax.Array:
         """For a trace of the cost's value and gradient."""
-        dtype = self._trace.jaxpr.invars[-1].aval.dtype
+        dtype = _arrays(self._trace.jaxpr.invars)[-1].dtype
         return _joined(self._trace(constants, self._split(vector), seed.astype(dtype)))
 
     def _pushforward(self, constants: Constants, vector: jax.Array, tangent: jax.Array) -> jax.Array:
@@ -72,6 +71,10 @@ class Program:
         value = self._trace(constants, leaves, leaves)[0]
         pull = jax.linear_transpose(lambda tangents: self._trace(constants, leaves, tangents)[1], leaves)
         return _joined([value, *pull(seed.astype(value.dtype))[0]])
+
+
+def _arrays(variables: Iterable[Var | Literal]) -> list[jax.core.ShapedArray]:
+    return [variable.aval for variable in variables if isinstance(variable.aval, jax.core.ShapedArray)]
 
 
 def _joined(arrays: Sequence[jax.Array]) -> jax.Array:

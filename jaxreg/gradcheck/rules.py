@@ -29,7 +29,7 @@ def rule_fault(
             return f"for a cotangent of {seeds[at]:g}, the backward rule raises {located_summary(error)}"
     lost = np.isnan(scaled) & np.isfinite(gradients) & (not tolerance.is_half)  # half precision may overflow
     if (wrong := tolerance.differ(scaled, gradients, floor) | lost).any():
-        at, j = np.unravel_index(np.argmax(wrong), wrong.shape)
+        at, j = divmod(int(np.argmax(wrong)), wrong.shape[1])
         return (
             f"the backward rule is not linear in its cotangent: 1 gives {gradients[at, j]:.8g}, "
             f"but {seeds[at]:g} gives {seeds[at] * scaled[at, j]:.8g} (does the custom_vjp ignore it?)"
@@ -37,7 +37,7 @@ def rule_fault(
     if (
         wrong := tolerance.differ(values, survey.values, tolerance.relative * abs(survey.values).max())
     ).any():
-        at = np.argmax(wrong)
+        at = int(np.argmax(wrong))
         return f"f is {survey.values[at]:.8g}, but its custom rule gives the value {values[at]:.8g}"
 
     tangents = survey.steps * random_moves(rng, gradients.shape) / math.sqrt(gradients.shape[1])
@@ -46,7 +46,7 @@ def rule_fault(
         reverse = terms.sum(axis=1)
         slack = (tolerance.relative * abs(terms) + floor * abs(tangents)).sum(axis=1)
         if (wrong := tolerance.differ(forward, reverse, slack)).any():
-            at = np.argmax(wrong)
+            at = int(np.argmax(wrong))
             return (
                 f"in one direction, forward mode gives {forward[at]:.8g} and reverse mode {reverse[at]:.8g} "
                 "(is the custom_jvp linear in its tangents?)"

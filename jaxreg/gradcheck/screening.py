@@ -26,7 +26,8 @@ def screen(trial: Trial, groups: int, certain: np.ndarray, skipped: np.ndarray) 
     pieces = _pieces(layout, math.ceil(layout.size / groups))
     count = int(pieces[-1]) + 1
     bundles = np.arange(count) if count <= 2 * groups else np.arange(count) * groups // count
-    weights = 1 / np.sqrt(np.bincount(pieces) * np.bincount(bundles)[bundles])
+    widths, companions = np.bincount(pieces), np.bincount(bundles)
+    weights = 1 / np.sqrt(widths * companions[bundles])
     moves = random_moves(trial.rng, survey.steps.shape)
     moves *= survey.steps
     moves *= weights[pieces]
@@ -36,10 +37,11 @@ def screen(trial: Trial, groups: int, certain: np.ndarray, skipped: np.ndarray) 
 
     failures = outcome.refuted.sum(axis=0)
     failed = np.argsort(-failures, kind="stable")[: np.count_nonzero(failures)]
-    leading = failed[np.sort(np.unique(layout.leaf_of[starts[failed]], return_index=True)[1])]
+    leading = failed[layout.first_of_each_leaf(starts[failed])]
     searched = leading[:4] if layout.size > LARGE else list(dict.fromkeys([*leading, *failed]))[:8]
     kept = 1 if layout.size > LARGE else MOST_SINGLES // max(len(searched), 1)
-    gaps = np.where(outcome.refuted, np.fmin(abs(outcome.claimed - outcome.value), np.inf), -1)
+    gaps: np.ndarray = abs(outcome.claimed - outcome.value)
+    gaps[~outcome.refuted] = -1
     culprits = [_narrow(trial, lines, int(np.argmax(gaps[:, g])), g, kept) for g in searched]
     return Screen(lines.labels, outcome, np.concatenate(culprits) if culprits else np.empty(0, int))
 

@@ -83,8 +83,8 @@ class Trial:
         pending, finite = ~skipped[:, None], np.isfinite(claimed)
 
         for step in scheme.quick:
-            entries = np.nonzero(pending & finite)
-            slope, resolution = central(lines, *entries, step)
+            entries = at, groups = np.nonzero(pending & finite)
+            slope, resolution = central(lines, at, groups, step)
             ours = claimed[entries]
             # So close an agreement is no accident, and needs no error bar.
             agrees = (abs(slope - ours) + resolution <= slack[entries]) | ((slope == 0) & (ours == 0))
@@ -106,7 +106,8 @@ class Trial:
             # Rounding may carry a narrow type across a kink, where the claim is as good on either side.
             for row in np.flatnonzero(refuted.any(axis=1)).tolist():
                 for nearby in self.near(row):
-                    swing = np.fmax.reduce(abs(lines.along(self._claim(nearby), row) - claimed[row]))
+                    swings: np.ndarray = abs(lines.along(self._claim(nearby), row) - claimed[row])
+                    swing = np.fmax.reduce(swings)
                     refuted[row] &= ~(2 * swing + slack[row] >= abs(claimed[row] - value[row]))
         return Outcome(claimed, value, error, confirmed, refuted)
 
