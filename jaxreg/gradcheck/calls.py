@@ -7,6 +7,7 @@ import re
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from types import ModuleType
 from typing import NamedTuple
 
 import jax
@@ -96,13 +97,16 @@ class UserFunction:
         self._calls, self._altered_jax = 0, False
         moving, chosen = set(layout.slots), set(layout.chosen)
         self._jax = [manner.as_jax or owner is not None for owner in layout.owners]
-        self._data = {}
+        data = {}
         with self.scope():
             for i, leaf in enumerate(layout.leaves):
                 if i not in moving:
                     integers = manner.float_integers and i not in chosen and layout.owners[i] is None
-                    self._data[i] = self._placed(i, _widened(leaf, integers) if manner.wide else leaf)
-        self._lent = [with_own_arrays(_copied(self._data.get(i))) for i in range(len(layout.leaves))]
+                    data[i] = self._placed(i, _widened(leaf, integers) if manner.wide else leaf)
+        copies = [_copied(data.get(i)) for i in range(len(layout.leaves))]
+        self._data = {i: leaf for i, leaf in data.items() if copies[i] is not leaf}
+        """The originals of the copies that are lent to the function."""
+        self._lent = list(map(with_own_arrays, copies))
         self._types = [np.dtype(float) if manner.wide else self._own_type(i) for i in layout.slots]
         self.rounding = max(map(rounding_unit, self._types))
 
@@ -215,9 +219,11 @@ def _held_arrays(leaf: object) -> dict[str, np.ndarray]:
 
 
 def _copied(leaf: object) -> object:
-    if isinstance(leaf, np.ndarray) or _is_frame(leaf):
-        return copy.deepcopy(leaf) if _is_frame(leaf) else copy.copy(leaf)
-    if (arrays := _held_arrays(leaf)) and not isinstance(leaf, type(np)):
+    if isinstance(leaf, np.ndarray):
+        return copy.copy(leaf)
+    if _is_frame(leaf):
+        return copy.deepcopy(leaf)
+    if (arrays := _held_arrays(leaf)) and not isinstance(leaf, ModuleType):
         leaf = copy.copy(leaf)
         vars(leaf).update({name: array.copy() for name, array in arrays.items()})
     return leaf

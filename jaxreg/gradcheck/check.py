@@ -123,8 +123,8 @@ def _names(layout: Layout, chosen: np.ndarray) -> Iterator[str]:
     """The chosen coordinates, or the name of their leaf where it has very many."""
     for leaf in np.unique(layout.leaf_of[chosen]).tolist() if chosen.any() else ():
         first, end = layout.offsets[leaf : leaf + 2]
-        members = first + np.flatnonzero(chosen[first:end])
-        yield from map(layout.name, members) if members.size <= MOST_SINGLES else [layout.leaf_names[leaf]]
+        members = (first + np.flatnonzero(chosen[first:end])).tolist()
+        yield from map(layout.name, members) if len(members) <= MOST_SINGLES else [layout.leaf_names[leaf]]
 
 
 def _reported(evidence: Evidence, layout: Layout) -> list[int]:

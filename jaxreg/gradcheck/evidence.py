@@ -98,7 +98,9 @@ class Evidence:
             # In a large model, a fault that is already proved is not worth proving at every point.
             if suspects.shape[1] > LARGE and self.faulty.any():
                 leaf_of = self._cost.layout.leaf_of
-                if np.isin(leaf_of[suspects[at]], leaf_of[self.faulty.any(axis=0)]).all():
+                proved: np.ndarray = leaf_of[self.faulty.any(axis=0)]
+                suspected: np.ndarray = leaf_of[suspects[at]]
+                if np.isin(suspected, proved).all():
                     self.faulty[at] = suspects[at]
                     continue
             self.faulty[at] = self._persisting(at, suspects[at])

@@ -3,7 +3,7 @@
 import functools
 import inspect
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Set
 from itertools import accumulate, chain, pairwise
 
 import jax
@@ -53,8 +53,7 @@ class Layout:
         names: object = None,
         held: frozenset[int] = frozenset(),
     ) -> None:
-        self._f, self.held = f, held
-        self.without = lambda more: Layout(f, args, argnums, names, held | more)
+        self._f, self._given, self._held = f, (args, argnums, names), held
         self.several = isinstance(argnums, Sequence)
         self.argnums = _positions(argnums, len(args))
         models = _model_types()
@@ -84,6 +83,9 @@ class Layout:
         if not (finite := np.isfinite(self.start)).all():
             first = int(np.argmin(finite))
             raise InputError(f"{listing([self.name(first)])} is {self.start[first]}; params must be finite")
+
+    def without(self, leaves: Set[int]) -> "Layout":
+        return Layout(self._f, *self._given, self._held | frozenset(leaves))
 
     def _numbers(self, index: int) -> np.ndarray | None:
         """The leaf as an array, unless it is static."""
@@ -139,7 +141,7 @@ class Layout:
 
     def notes(self) -> Iterator[str]:
         unmoved = sorted(set(self.chosen).difference(self.slots))
-        if shown := [i for i in unmoved if self.owners[i] is None or i in self.held]:
+        if shown := [i for i in unmoved if self.owners[i] is None or i in self._held]:
             yield f"passed over, as not differentiable: {listing(map(self.path, shown))}"
 
 

@@ -64,11 +64,14 @@ class GradientReader:
 
     def _arrays(self, gradient: object) -> list[np.ndarray]:
         found = dict(self._match(self._template, gradient, ()))
-        if omitted := frozenset(index for index, array in found.items() if array is None):
+        if omitted := [index for index, array in found.items() if array is None]:
             if len(omitted) == len(found):
                 raise self._mismatch(self._template, gradient, ())
-            raise NotParameters(omitted)
-        return [array for index in self._layout.slots if (array := found[index]) is not None]
+            if state := frozenset(i for i in omitted if isinstance(self._layout.leaves[i], jax.Array)):
+                raise NotParameters(state)
+        # A plain integer may be a counter, or the start `b = 0`. A derivative of zero tells them apart.
+        places = zip(self._layout.slots, self._layout.shapes, strict=True)
+        return [np.zeros(shape) if (array := found[index]) is None else array for index, shape in places]
 
     def _match(self, template: object, value: object, path: jax.tree_util.KeyPath) -> _Found:
         if isinstance(template, _Wanted):

@@ -92,7 +92,8 @@ def _constant(values: np.ndarray, within: float) -> float | None:
 
 def _swapped_with(ours: np.ndarray, expected: np.ndarray, rows: np.ndarray) -> int | None:
     candidates = np.flatnonzero(np.abs(expected[rows[0]] - ours[0]) <= _CLOSE * abs(ours[0]))
-    matching = np.isclose(expected[np.ix_(rows, candidates)], ours[:, None], rtol=_CLOSE, atol=0).all(axis=0)
+    table: np.ndarray = expected[rows[:, None], candidates]
+    matching = (abs(table - ours[:, None]) <= _CLOSE * abs(ours[:, None])).all(axis=0)
     return int(candidates[matching][0]) if matching.any() else None
 
 

@@ -184,9 +184,18 @@ def test_indices_and_settings_among_the_parameters_are_passed_over():
         assert "params['index'], params['key'], params['mode']" in report.notes[0]
 
 
-def test_an_integer_that_the_gradient_leaves_out_is_passed_over_but_a_float_is_not():
+def test_an_integer_that_the_gradient_leaves_out_must_be_a_counter_or_a_jax_array():
     f, grad = lambda p: p["w"] ** p["n"], lambda p: {"w": p["n"] * p["w"] ** (p["n"] - 1), "n": None}
-    assert "passed over, as not differentiable: params['n']" in str(
-        assert_gradient(f, grad, {"w": 2.0, "n": 3})
-    )
+    report = assert_gradient(f, grad, {"w": 2.0, "n": jnp.array(3), "step": 7})
+    assert report.notes == ("passed over, as not differentiable: params['n']",)
     assert check_gradient(f, grad, {"w": 2.0, "n": 3.0}).slip == Slip.SHAPE
+
+
+def test_an_intercept_that_starts_from_a_plain_zero_cannot_be_left_out(H):
+    report = check_gradient(SQUARED, edited(lambda dw, db: (dw, None)), (np.zeros(3), 0), *H)
+    assert [(m.name, m.slip) for m in report.mismatches] == [("params[1]", Slip.MISSING_TERM)]
+
+
+def test_a_jitted_function_may_be_an_argument():
+    scale = np.array([1.0, 2])
+    assert check_gradient(lambda w, h: h(w), None, [1, 2], jax.jit(lambda w: scale @ w**2)).ok
