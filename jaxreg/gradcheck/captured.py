@@ -1,6 +1,7 @@
 """The arrays that users' functions read without being handed them. Nothing here changes a function."""
 
 import gc
+import sys
 from collections.abc import Sequence
 from types import CodeType, FunctionType, ModuleType
 
@@ -10,8 +11,9 @@ import numpy as np
 from jaxreg.gradcheck.programs import forget_programs
 from jaxreg.runtime.stand_ins import with_own_arrays
 
-_LIBRARIES = {"builtins", "equinox", "flax", "jax", "jaxlib", "jaxreg", "numpy", "optax", "pandas", "scipy"}
+_LIBRARIES = {"equinox", "flax", "jax", "jaxlib", "jaxreg", "numpy", "optax", "pandas", "scipy"}
 _MOST_OBJECTS = 5000
+_JITTED = type(jax.jit(abs))
 
 
 def arrays_read(roots: Sequence[object]) -> list[np.ndarray | jax.Array]:
@@ -33,8 +35,8 @@ def _referents(node: object) -> list[object]:
         return [node.__closure__, node.__defaults__, node.__kwdefaults__, *_globals_used(node)]
     if isinstance(node, type):
         return [] if _in_library(node.__module__) else [*vars(node).values(), *node.__bases__]
-    if isinstance(node, jax.stages.Wrapped) and hasattr(node, "__wrapped__"):
-        return [node.__wrapped__]
+    if type(node) is _JITTED:  # which also refers to its caches
+        return [getattr(node, "__wrapped__", None)]
     return gc.get_referents(node)
 
 
@@ -52,7 +54,8 @@ def _globals_used(function: FunctionType) -> list[object]:
 
 
 def _in_library(module: object) -> bool:
-    return str(module).partition(".")[0] in _LIBRARIES
+    package = str(module).partition(".")[0]
+    return package in _LIBRARIES or package in sys.stdlib_module_names
 
 
 def shared_with_host(roots: Sequence[object], arrays: Sequence[np.ndarray | jax.Array]) -> list[np.ndarray]:

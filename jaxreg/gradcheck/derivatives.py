@@ -11,7 +11,7 @@ from jaxreg.gradcheck.calls import Failures, UserFunction, summary
 from jaxreg.gradcheck.cost import Cost
 from jaxreg.gradcheck.matching import GradientReader
 from jaxreg.gradcheck.precision import DOUBLE, rounding_unit
-from jaxreg.gradcheck.programs import Program, in_batches, program_for, traced
+from jaxreg.gradcheck.programs import Constants, Program, in_batches, program_for, traced
 from jaxreg.runtime.errors import InputError
 
 _BATCH = 9
@@ -94,10 +94,10 @@ class Autodiff:
         if self._required or has_rules:  # run op by op, JAX also follows Python branches
             yield lambda: self._pull_eagerly
 
-    def _rows(self, compiled: Callable[..., jax.Array], constants: list[jax.Array]) -> _RowFunction:
+    def _rows(self, compiled: Callable[..., jax.Array], constants: Constants) -> _RowFunction:
         return functools.partial(in_batches, functools.partial(compiled, constants), self._batch)
 
-    def _traced(self, function: Callable[..., object], other: object) -> tuple[Program, list[jax.Array]]:
+    def _traced(self, function: Callable[..., object], other: object) -> tuple[Program, Constants]:
         leaves = self._cost.f.moving_leaves(self._cost.layout.start)
         with self._cost.f.scope():
             trace = traced(function, leaves, leaves if other is None else other)

@@ -12,7 +12,9 @@ from jaxreg.gradcheck.precision import DOUBLE, SINGLE, rounding_unit
 from jaxreg.gradcheck.widening import evaluate_wide
 from jaxreg.runtime import programs
 
-type Constants = list[jax.Array]
+_SMALL = 4096
+
+type Constants = list[np.ndarray | jax.Array]
 
 
 class Program:
@@ -113,7 +115,9 @@ def traced(function: Callable[..., object], *examples: object) -> ClosedJaxpr:
 def program_for(closed: ClosedJaxpr, leaves: int) -> tuple[Program, Constants]:
     """The program for a result of `jax.make_jaxpr`, and the constants to call it with."""
     trace, constants = programs.shared_trace(closed)
-    return _program(trace, len(constants), leaves), jax.device_put(constants)
+    # A small array is passed with each call for less than it costs to place it once.
+    placed = [jax.device_put(array) if array.size > _SMALL else array for array in constants]
+    return _program(trace, len(constants), leaves), placed
 
 
 def forget_programs() -> None:

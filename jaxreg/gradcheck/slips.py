@@ -91,7 +91,8 @@ def _constant(values: np.ndarray, within: float) -> float | None:
 
 
 def _swapped_with(ours: np.ndarray, expected: np.ndarray, rows: np.ndarray) -> int | None:
-    candidates = np.flatnonzero(np.abs(expected[rows[0]] - ours[0]) <= _CLOSE * abs(ours[0]))
+    gaps: np.ndarray = abs(expected[rows[0]] - ours[0])
+    candidates = np.flatnonzero(gaps <= _CLOSE * abs(float(ours[0])))
     table: np.ndarray = expected[rows[:, None], candidates]
     matching = (abs(table - ours[:, None]) <= _CLOSE * abs(ours[:, None])).all(axis=0)
     return int(candidates[matching][0]) if matching.any() else None
