@@ -76,7 +76,9 @@ def slopes(lines: Lines, at: np.ndarray, groups: np.ndarray, here: np.ndarray, n
     gap = (ahead - 2 * here + behind) / step
     jump = abs(gap[2:] + np.diff(gap, axis=0)[1:] / (_SHRINK - 1))
     spacing = lines.cost.value_rounding * np.maximum(abs(ahead), abs(behind))[2:] / step[2:]
-    blur = scheme.safety * (truncation + np.maximum(spacing, noise / step[2:]))
+    scatter: np.ndarray = noise / step[2:]
+    rounding: np.ndarray = np.maximum(spacing, scatter)
+    blur = scheme.safety * (truncation + rounding)
     error = np.fmin(blur + jump, np.inf)
 
     best = np.argmin(error, axis=0), np.arange(len(at))

@@ -101,7 +101,8 @@ def survey(
 
     points = np.concatenate([base[None], probes[kept]])
     # Far probes cost more, so longer steps resolve them better; too long, and a periodic cost aliases.
-    steps = np.minimum(np.maximum(abs(points - base) / 10, steps), 10 * steps)
+    distances: np.ndarray = abs(points - base)
+    steps = (distances / 10).clip(steps, 10 * steps)
     return Survey(points, np.concatenate([[value], values[kept]]), steps, target, base is given)
 
 

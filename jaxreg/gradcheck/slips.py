@@ -39,6 +39,8 @@ def name_slip(
             return named
     if slight:
         return Slip.OTHER, "nearly right: look for a small term, or a guard in f such as log(p + 1e-9)"
+    if evidence.tolerance.is_half:
+        return Slip.OTHER, "half precision hides the pattern: check the same code in float32 to name the slip"
     return Slip.OTHER, _UNNAMED if len(ours) > 1 else _ONE_POINT
 
 
