@@ -1,6 +1,8 @@
+import numpy as np
 import pytest
 
 from benchmarks.gradient_corpus import BUGS, CORRECT, cases, check_grads_accepts
+from benchmarks.gradient_programs import PROGRAMS
 from jaxreg.gradcheck import Slip, check_gradient
 
 SLIPS = {
@@ -50,3 +52,15 @@ def test_the_baseline_is_wired_to_tell_right_from_wrong():
     by_name = {case.name: case for case in cases()}
     assert check_grads_accepts(by_name["squared (unit, random)"])
     assert not check_grads_accepts(by_name["sign (unit, random)"])
+
+
+@pytest.mark.parametrize(
+    ("program", "bug"),
+    [(program, bug) for program, bugs in PROGRAMS.items() for bug in ("", *bugs)],
+    ids=lambda value: getattr(value, "__name__", value or "right"),
+)
+def test_whole_programs(program, bug):
+    call = program(np.random.default_rng(0), bug)
+    report = check_gradient(call.f, call.grad, *call.args, argnums=call.argnums, has_aux=call.has_aux)
+    assert report.ok == (not bug), report
+    assert (report.slip is None) == (not bug), report
