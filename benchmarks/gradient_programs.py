@@ -157,7 +157,12 @@ def lists_and_math(rng: Rng, bug: str) -> Call:
             decay = math.exp(-p[1] * t)
             r = 2 * (p[0] * decay + p[2] - v)
             g[0] += r * decay
-            g[1] -= r * p[bug == "wrong index"] * decay * (1 if bug == "inner derivative missing" else t)
+            g[1] -= (
+                r
+                * p[1 if bug == "wrong index" else 0]
+                * decay
+                * (1 if bug == "inner derivative missing" else t)
+            )
             g[2] += r
         return g
 
@@ -344,6 +349,8 @@ def training_step(rng: Rng, bug: str) -> Call:
     def loss(p: Array, X: Array, y: Array) -> Array:
         return jnp.mean((X @ p["w"] + p["b"] - y) ** 2)
 
+    by_jax = jax.jit(jax.grad(loss))
+
     def gradient(p: Array, X: Array, y: Array) -> Array:
         rows = slice(-1 if bug == "on a minibatch" else None)
         edit: Function = {
@@ -352,7 +359,7 @@ def training_step(rng: Rng, bug: str) -> Call:
             "rounded": lambda g: jnp.round(g, 3),
             "nan_to_num hides a bug": lambda g: jnp.nan_to_num(jnp.sqrt(g) ** 2),
         }.get(bug, lambda g: g)
-        return jax.tree.map(edit, jax.jit(jax.grad(loss))(p, X[rows], y[rows]))
+        return jax.tree.map(edit, by_jax(p, X[rows], y[rows]))
 
     X, y = regression(rng)
     return Call(loss, gradient, ({"w": jnp.zeros(3), "b": 0.0}, jnp.asarray(X), jnp.asarray(y)))
@@ -434,7 +441,7 @@ def recurrent_network(rng: Rng, bug: str) -> Call:
 
         return jnp.mean(jax.lax.scan(step, jnp.zeros(4), xs)[1] ** 2)
 
-    grad = jax.grad(partial(loss, carry=jax.lax.stop_gradient) if bug else loss)
+    grad = jax.jit(jax.grad(partial(loss, carry=jax.lax.stop_gradient) if bug else loss))
     cell = Cell(jnp.asarray(0.4 * rng.normal(size=(4, 4))), jnp.asarray(rng.normal(size=(4, 2))))
     return Call(loss, grad, (cell, rng.normal(size=(12, 2))))
 
@@ -482,14 +489,12 @@ def raw_polynomial(rng: Rng, bug: str) -> Call:
     return Call(lambda c, x, y: np.mean((np.polyval(c, x) - y) ** 2), gradient, args)
 
 
-@with_bugs("returns nothing", "not implemented", "returns the cost", "returns the new weights")
+@with_bugs("returns nothing", "returns the cost", "returns the new weights")
 def unfinished(rng: Rng, bug: str) -> Call:
     def cost(w: Array, x: Array, y: Array) -> float:
         return np.mean((w * x - y) ** 2) / 2
 
     def gradient(w: Array, x: Array, y: Array) -> Array:
-        if bug == "not implemented":
-            raise NotImplementedError
         slope = np.mean((w * x - y) * x)
         wrong = {"returns nothing": None, "returns the cost": cost(w, x, y)}
         return w - 0.01 * slope if bug == "returns the new weights" else wrong.get(bug, slope)

@@ -31,7 +31,8 @@ type Failures = dict[int, Exception]
 
 def summary(error: Exception) -> str:
     """An exception's type and first line."""
-    return printable(f"{type(error).__name__}: {str(error).strip().partition('\n')[0]}", 160)
+    first_line = str(error).strip().partition("\n")[0]
+    return printable(f"{type(error).__name__}: {first_line}".removesuffix(": "), 160)
 
 
 def located_summary(error: Exception) -> str:
@@ -172,13 +173,19 @@ class UserFunction:
                 self._lent[index] = with_own_arrays(_copied(leaf))
 
     def _inspect_containers(self, before: list[object], args: tuple[object, ...]) -> None:
-        """Finds entries that were replaced, as by `params["w"] = ...`."""
+        """Finds entries that were replaced, removed or added, as by `params["w"] = ...`."""
         if list(map(id, before)) != list(map(id, jax.tree.leaves(args))):
             after = dict(jax.tree.leaves_with_path(args))
             for path, old, owner in zip(self.layout.paths, before, self.layout.owners, strict=False):
+                new = after.pop(path, None)
                 # A model's running statistics and random counters are there to be updated.
-                if owner is None and not _same(old, after.get(path)):
+                if owner is None and not _same(old, new):
                     self._changed[path] = None
+            self._changed |= {path: None for path in after if path[0] not in self._model_arguments()}
+
+    def _model_arguments(self) -> set[object]:
+        owned = zip(self.layout.paths, self.layout.owners, strict=True)
+        return {path[0] for path, owner in owned if owner is not None}
 
     def changes(self) -> Iterator[str]:
         """A sentence for each argument that the function has changed."""

@@ -1,20 +1,22 @@
 """`check_gradient`: gather the evidence, and write the report."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from jaxreg.gradcheck.calls import describe_failures
+from jaxreg.gradcheck.calls import UserFunction, describe_failures
 from jaxreg.gradcheck.cost import Cost
 from jaxreg.gradcheck.derivatives import Autodiff, Claim, HandWritten
 from jaxreg.gradcheck.differences import scheme_for
 from jaxreg.gradcheck.evidence import Evidence
+from jaxreg.gradcheck.interpreters import evaluate_weighted
 from jaxreg.gradcheck.layout import Argnums, Layout
 from jaxreg.gradcheck.matching import NotParameters, ShapeMismatch
-from jaxreg.gradcheck.probes import LARGE, MOST_SINGLES, Survey, survey
+from jaxreg.gradcheck.probes import LARGE, MOST_SINGLES, survey
 from jaxreg.gradcheck.report import GradientReport, Mismatch, Slip
 from jaxreg.gradcheck.setting import Setting
 from jaxreg.gradcheck.slips import name_slip
+from jaxreg.runtime.errors import listing
 
 _RULE_HINT = "jax.grad of f is itself wrong: look at its custom_vjp, custom_jvp or stop_gradient"
 _SAMPLED_A_LEAF = 4
@@ -74,6 +76,26 @@ def _gather(setting: Setting, cost: Cost, claim: Claim, autodiff: Autodiff) -> E
     return evidence
 
 
+def _uneven_fault(setting: Setting, cost: Cost) -> str | None:
+    """Under a sum or a mean, a rule sees only equal cotangents. So check f again with uneven ones."""
+    if cost.trace is None or cost.program is None or not cost.program.has_array_cotangents:
+        return None
+    trace, layout = cost.trace, cost.layout
+
+    def f(leaves: list[np.ndarray]) -> object:
+        return evaluate_weighted(trace, leaves)
+
+    leaves = tuple(cost.f.moving_leaves(layout.start))
+    weighted = Cost(UserFunction("f", f, Layout(f, (leaves,), 0), host_x64=True), has_aux=False)
+    autodiff = Autodiff(weighted, required=False)
+    if (evidence := _gather(setting, weighted, autodiff, autodiff)) is None or autodiff.why_not:
+        return None
+    if not (wrong := evidence.wrong_leaves):
+        return None
+    where = listing([layout.leaf_names[leaf] for leaf in sorted(wrong)])
+    return f"it fails for {where} when the entries of its cotangent differ (does it average or reorder them?)"
+
+
 def _check(setting: Setting, layout: Layout, has_aux: bool, is_by_hand: bool) -> GradientReport:
     cost = setting.cost("f", layout, has_aux)
     layout, autodiff = cost.layout, Autodiff(cost, required=not is_by_hand)
@@ -85,12 +107,13 @@ def _check(setting: Setting, layout: Layout, has_aux: bool, is_by_hand: bool) ->
     if evidence is None:
         return GradientReport(layout.size, mutations=tuple(cost.f.changes()))
     places = evidence.survey
-    errors, mismatches, wrong_leaves = evidence.relative_errors(), [], evidence.wrong_leaves
-    if evidence.wrong.any():
-        mismatches = list(
-            _mismatches(evidence, errors, places, layout, setting.row_counts(layout), not by_hand)
-        )
-        wrong_leaves = wrong_leaves | set(np.unique(layout.leaf_of[evidence.wrong]).tolist())
+    if cost.program is not None:  # f has run only once, and `w *= 2` changes nothing at w = 0
+        cost.as_written(places.points[-1:])
+    errors = evidence.relative_errors()
+    mismatches = list(_mismatches(evidence, errors, setting, layout, not by_hand))
+    rule_error = evidence.rule_fault
+    if not (rule_error or evidence.wrong_leaves or autodiff.why_not):
+        rule_error = _uneven_fault(setting, cost)
     functions = [cost.f, by_hand.function] if by_hand else [cost.f]
     notes = [
         *_order_notes(layout, by_hand, mismatches),
@@ -107,14 +130,14 @@ def _check(setting: Setting, layout: Layout, has_aux: bool, is_by_hand: bool) ->
         max_relative_error=float(np.fmax.reduce(errors, axis=None, initial=evidence.group_error)),
         mismatches=tuple(mismatches),
         wrong_coordinates=int(np.count_nonzero(evidence.wrong)),
-        wrong_leaves=tuple(layout.leaf_names[leaf] for leaf in sorted(wrong_leaves)),
+        wrong_leaves=tuple(layout.leaf_names[leaf] for leaf in sorted(evidence.wrong_leaves)),
         unverified=tuple(_names(layout, evidence.unverified)),
         exception=describe_failures(
             "grad" if by_hand else "jax.grad", evidence.failures, len(places.points), "f"
         ),
         mutations=tuple(change for function in functions for change in function.changes()),
         constant=evidence.is_flat,
-        rule_error=evidence.rule_fault,
+        rule_error=rule_error,
         notes=tuple(notes),
     )
 
@@ -139,13 +162,11 @@ def _reported(evidence: Evidence, layout: Layout) -> list[int]:
 
 
 def _mismatches(
-    evidence: Evidence,
-    errors: np.ndarray,
-    places: Survey,
-    layout: Layout,
-    row_counts: Collection[int],
-    claim_is_autodiff: bool,
+    evidence: Evidence, errors: np.ndarray, setting: Setting, layout: Layout, claim_is_autodiff: bool
 ) -> Iterator[Mismatch]:
+    if not evidence.wrong.any():
+        return
+    places, row_counts = evidence.survey, setting.row_counts(layout)
     claimed, expected, faulty = evidence.claimed, evidence.expected, evidence.faulty
     for j in _reported(evidence, layout):
         wrong = np.flatnonzero(faulty[:, j])

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.extend.core import ClosedJaxpr
 
 from jaxreg.gradcheck.calls import Failures, UserFunction
 from jaxreg.gradcheck.layout import real_array
@@ -34,6 +35,8 @@ class Cost:
         """The coarsest that f is known to compute in."""
         self.program: Program | None = None
         self.constants: Constants = []
+        self.trace: ClosedJaxpr | None = None
+        """Unlike the program, which others share, it holds f's own derivative rules."""
         self.why_untraced = self._trace(is_numpy=not isinstance(first, jax.Array))
         self._compiled: Callable[[np.ndarray], jax.Array] | None = None
         self.batch = 1
@@ -133,6 +136,7 @@ class Cost:
             if len(trace.eqns) > _MOST_OPERATIONS + allowance:
                 return f"{label} unrolls into {len(trace.eqns):,} operations, too many to compile"
             self.program, self.constants = program_for(trace, len(leaves))
+            self.trace = trace
         except Exception as error:
             return f"JAX cannot trace {label} ({type(error).__name__})"
         return None

@@ -57,6 +57,8 @@ class Evidence:
             by_jax = self.claimed if claim is autodiff else self.autodiff
             self.rule_fault = rule_fault(autodiff, survey, by_jax, self.tolerance, self._floor, rng)
         self.wrong = self.faulty.any(axis=0)
+        if self.wrong.any():
+            self.wrong_leaves.update(np.unique(cost.layout.leaf_of[self.wrong]).tolist())
         self.unverified = ((self._confirmed.sum(axis=0) < FEWEST_POINTS) | self.in_failed_group) & ~self.wrong
         self.expected = np.where(self.autodiff_refuted | np.isnan(self.autodiff), self.numeric, self.autodiff)
 
@@ -94,16 +96,13 @@ class Evidence:
         suspects = self.tolerance.differ(self.claimed, self.autodiff, self._floor)
         if not self._autodiff.has_own_rules:  # then autodiff that the claim confirms outranks any difference
             self._certain = np.isfinite(self.claimed - self.autodiff) & ~suspects
+        size = suspects.shape[1]
         for at in np.flatnonzero(suspects.any(axis=1)).tolist():
-            # In a large model, a fault that is already proved is not worth proving at every point.
-            if suspects.shape[1] > LARGE and self.faulty.any():
-                leaf_of = self._cost.layout.leaf_of
-                proved: np.ndarray = leaf_of[self.faulty.any(axis=0)]
-                suspected: np.ndarray = leaf_of[suspects[at]]
-                if np.isin(suspected, proved).all():
-                    self.faulty[at] = suspects[at]
-                    continue
-            self.faulty[at] = self._persisting(at, suspects[at])
+            # A fault is proved once for each coordinate, or in a large model for each leaf.
+            units = self._cost.layout.leaf_of if size > LARGE else np.arange(size)
+            proved: np.ndarray = units[self.faulty.any(axis=0)]
+            is_known = np.isin(units[suspects[at]], proved).all()
+            self.faulty[at] = suspects[at] if is_known else self._persisting(at, suspects[at])
 
     def _persisting(self, at: int, suspects: np.ndarray) -> np.ndarray:
         """The gaps from autodiff that survive tiny moves, as a bug's does, unlike a kink's or rounding's."""

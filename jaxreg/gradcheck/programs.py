@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal, Var, jaxprs_in_params
 
+from jaxreg.gradcheck.interpreters import evaluate_wide
 from jaxreg.gradcheck.precision import DOUBLE, SINGLE, rounding_unit
-from jaxreg.gradcheck.widening import evaluate_wide
 from jaxreg.runtime import programs
 
 _SMALL = 4096
@@ -30,7 +30,9 @@ class Program:
         names = {eqn.primitive.name for eqn in equations}
         self.has_custom_rules = any(name.startswith("custom_") for name in names)
         self.has_own_rules = self.has_custom_rules or "stop_gradient" in names
-        self.has_reverse_rules = any(name.startswith("custom_vjp") for name in names)
+        ruled = _arrays(v for eqn in equations if "custom_vjp" in eqn.primitive.name for v in eqn.outvars)
+        self.has_reverse_rules = bool(ruled)
+        self.has_array_cotangents = any(aval.size > 1 for aval in ruled)
         computed = _arrays(v for eqn in equations for v in eqn.outvars)
         read = _arrays(v for eqn in equations for v in eqn.invars)
         # Narrow data that is only read is exact, but a gradient may well multiply it in float32.

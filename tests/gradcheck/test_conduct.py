@@ -156,3 +156,32 @@ def test_a_rule_that_crashes_is_an_error_unless_another_gradient_is_under_test()
     with pytest.raises(InputError, match="Transpose rule"):
         check_gradient(f, None, 1.0)
     assert "jax.grad(f) raises NotImplementedError" in check_gradient(f, np.cos, 1.0).notes[0]
+
+
+def test_a_cost_that_scales_its_parameters_in_place_is_found_from_zero():
+    def f(w):
+        w *= 2
+        return w @ w
+
+    assert check_gradient(f, lambda w: 8 * w, np.zeros(2)).mutations == ("f changes its argument w in place",)
+
+
+def test_an_added_entry_is_a_change():
+    def grad(p):
+        p["last"] = 2 * p["w"]
+        return {"w": p["last"]}
+
+    params = {"w": np.ones(2)}
+    report = check_gradient(lambda p: p["w"] @ p["w"], grad, params)
+    assert report.mutations == ("grad changes its argument p['last'] in place",)
+    assert list(params) == ["w"]
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, jax.jit, jax.checkpoint], ids=["plain", "jit", "checkpoint"])
+@pytest.mark.parametrize("use", [lambda g: g, jnp.mean], ids=["right", "averaged"])
+def test_a_rule_under_a_sum_is_given_uneven_cotangents(wrap, use):
+    sine = jax.custom_vjp(lambda x: (jnp.sin(x), 2 * x))  # whose second result is not meant to be used
+    sine.defvjp(lambda x: (sine(x), x), lambda x, g: (use(g[0]) * jnp.cos(x),))
+    report = check_gradient(wrap(lambda x, b: sine(x)[0].sum() + b**2), None, np.ones(3), 1.0, argnums=(0, 1))
+    assert report.ok == (use is not jnp.mean)
+    assert report.ok or "fails for x when the entries of its cotangent differ" in str(report)

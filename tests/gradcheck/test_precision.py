@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks.gradient_corpus import SQUARED_GRADIENT, edited, multiplied_in, only_in_float32, opaque
 from jaxreg.gradcheck import check_gradient
-from jaxreg.gradcheck.widening import evaluate_wide
+from jaxreg.gradcheck.interpreters import evaluate_wide
 
 STARTS = {"zero": (np.zeros(3), 0.0), "near the optimum": (np.array([138.6, 14.1, -39.0]), 412.0)}
 
