@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.test_util import check_grads
 
+from benchmarks.gradient_programs import PROGRAMS
 from jaxreg.gradcheck import check_gradient
 
 Function = Callable[..., Any]
@@ -359,7 +360,23 @@ def check_grads_accepts(case: Case) -> bool:
     return True
 
 
+def score_programs(seeds: list[int]) -> None:
+    """`check_grads` has no score here: it cannot call most of these as they stand."""
+    calls = [
+        (program, bug, seed) for program, bugs in PROGRAMS.items() for bug in ("", *bugs) for seed in seeds
+    ]
+    missed = alarms = 0
+    for program, bug, seed in calls:
+        f, grad, args, argnums, has_aux = program(np.random.default_rng(seed), bug)
+        if check_gradient(f, grad, *args, argnums=argnums, has_aux=has_aux, seed=seed).ok == bool(bug):
+            missed, alarms = missed + bool(bug), alarms + (not bug)
+            print(f"  {program.__name__}, {bug or 'right'}, seed {seed}", flush=True)
+    right = len(PROGRAMS) * len(seeds)
+    print(f"whole programs: missed {missed} of {len(calls) - right} bugs, {alarms} false alarms in {right}")
+
+
 def main(seeds: list[int]) -> None:
+    score_programs(seeds)
     corpus = [case for seed in seeds for case in cases(seed)]
     right = sum(case.correct for case in corpus)
     print(f"{len(BUGS) + len(LOCAL_BUGS)} kinds of bug, {len(CORRECT)} correct gradients, seeds {seeds}")
