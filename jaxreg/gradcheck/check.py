@@ -53,7 +53,7 @@ def check_gradient(
         layout = Layout(f, args, argnums, names)
         while True:
             try:
-                return _check(setting, layout, has_aux, grad is not None)
+                return _check(setting, setting.cost("f", layout, has_aux), has_aux, grad is not None)
             except NotParameters as omitted:
                 layout = layout.without(omitted.leaves)
 
@@ -96,8 +96,7 @@ def _uneven_fault(setting: Setting, cost: Cost) -> str | None:
     return f"it fails for {where} when the entries of its cotangent differ (does it average or reorder them?)"
 
 
-def _check(setting: Setting, layout: Layout, has_aux: bool, is_by_hand: bool) -> GradientReport:
-    cost = setting.cost("f", layout, has_aux)
+def _check(setting: Setting, cost: Cost, has_aux: bool, is_by_hand: bool) -> GradientReport:
     layout, autodiff = cost.layout, Autodiff(cost, required=not is_by_hand)
     by_hand = HandWritten(setting.function("grad", layout), has_aux) if is_by_hand else None
     try:
@@ -107,8 +106,8 @@ def _check(setting: Setting, layout: Layout, has_aux: bool, is_by_hand: bool) ->
     if evidence is None:
         return GradientReport(layout.size, mutations=tuple(cost.f.changes()))
     places = evidence.survey
-    if cost.program is not None:  # f has run only once, and `w *= 2` changes nothing at w = 0
-        cost.as_written(places.points[-1:])
+    if cost.drop_unfaithful_trace(places.points, places.values):
+        return _check(setting, cost, has_aux, is_by_hand)
     errors = evidence.relative_errors()
     mismatches = list(_mismatches(evidence, errors, setting, layout, not by_hand))
     rule_error = evidence.rule_fault

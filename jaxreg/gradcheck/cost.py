@@ -11,7 +11,7 @@ from jax.extend.core import ClosedJaxpr
 
 from jaxreg.gradcheck.calls import Failures, UserFunction
 from jaxreg.gradcheck.layout import real_array
-from jaxreg.gradcheck.precision import BFLOAT, DOUBLE, SINGLE, is_float, rounding_unit
+from jaxreg.gradcheck.precision import BFLOAT, DOUBLE, SINGLE, Tolerance, is_float, rounding_unit
 from jaxreg.gradcheck.programs import Constants, Program, in_batches, program_for, traced
 from jaxreg.runtime.errors import InputError, Keyword
 
@@ -86,6 +86,24 @@ class Cost:
         if not isinstance(value, jax.Array) or value.shape or not is_float(value.dtype):
             value = jnp.asarray(value).reshape(())
         return value if is_float(value.dtype) else value.astype(float)
+
+    def drop_unfaithful_trace(self, points: np.ndarray, values: np.ndarray) -> bool:
+        """Whether a plain call at the last point belies the trace's `values`, as after `b = a; b -= y`.
+
+        The call also shows changes to the arguments that the given point hides, such as `w *= 2` at w = 0.
+        """
+        leaves, tolerance = self.layout.leaves, Tolerance(self.rounding)
+        if self.program is None or all(isinstance(leaves[i], jax.Array) for i in self.layout.slots):
+            return False
+        plain, _ = self.as_written(points[-1:])
+        slack = tolerance.relative * abs(values).max()
+        if tolerance.is_half or not tolerance.differ(plain, values[-1:], slack).any():
+            return False
+        self.program, self.trace, self._compiled, self.batch = None, None, None, 1
+        self.why_untraced = (
+            f"{self.f.label} gives another value when JAX traces it (random, or `-=` on an alias?)"
+        )
+        return True
 
     def find_hidden_rounding(self, points: np.ndarray) -> bool:
         """Whether an untraced f proves coarser than was known, by ignoring moves that it ought to show."""

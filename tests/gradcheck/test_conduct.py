@@ -185,3 +185,17 @@ def test_a_rule_under_a_sum_is_given_uneven_cotangents(wrap, use):
     report = check_gradient(wrap(lambda x, b: sine(x)[0].sum() + b**2), None, np.ones(3), 1.0, argnums=(0, 1))
     assert report.ok == (use is not jnp.mean)
     assert report.ok or "fails for x when the entries of its cotangent differ" in str(report)
+
+
+def test_a_cost_is_judged_as_numpy_runs_it_where_its_trace_differs():
+    def f(w):
+        prediction = 2 * w
+        error = prediction
+        error -= 1  # which changes the prediction too, but not in JAX
+        return error @ prediction
+
+    assert not check_gradient(f, jax.grad(f), np.zeros(2)).ok
+    report = check_gradient(f, lambda w: 4 * (2 * w - 1), np.zeros(2))
+    assert (report.ok, report.witnesses) == (True, ("finite differences",))
+    assert "gives another value when JAX traces it" in report.notes[0]
+    assert check_gradient(f, None, jnp.zeros(2)).ok
