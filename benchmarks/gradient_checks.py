@@ -10,7 +10,7 @@ import numpy as np
 from jax.test_util import check_grads
 
 from benchmarks import gradient_corpus as corpus
-from benchmarks.race import HEADER, Peer, race, table
+from benchmarks.race import HEADER, Peer, race, row, seconds, table, timed
 from jaxreg.gradcheck import check_gradient
 
 Function = Callable[..., Any]
@@ -42,6 +42,14 @@ def _network(width: int, X: np.ndarray, y: np.ndarray) -> None:
 
     count = sum(leaf.size for leaf in jax.tree.leaves(arrays))
     _race(f"Equinox ReLU network, {count:,} parameters", loss, None, arrays, X, y, forward=True)
+    by_jax = jax.jit(jax.grad(loss))
+
+    def slightly_wrong(*args: Any) -> Any:
+        return eqx.tree_at(lambda m: m.layers[1].bias, by_jax(*args), replace_fn=lambda bias: 1.01 * bias)
+
+    failing = timed(lambda: check_gradient(loss, slightly_wrong, arrays, X, y))
+    assert failing.answer.wrong_leaves == ("params.layers[1].bias",), failing.answer
+    row("the same, finding a leaf that is 1% off", seconds(failing.first), seconds(failing.warm), *[""] * 4)
 
 
 def run(size: float) -> None:

@@ -46,7 +46,11 @@ def noise_level(cost: Cost, survey: Survey, at: int, rng: np.random.Generator) -
     """The rounding error of f near a point: what sixth differences along a short line leave over."""
     point = survey.points[at]
     move = scheme_for(cost).noise_spacing * survey.steps[at] * rng.normal(size=point.size)
-    values = cost.values(point + np.outer(np.arange(1, 17) / math.sqrt(point.size), move))
+    distances = np.arange(1, 17) / math.sqrt(point.size)
+    parts = np.array_split(
+        distances, math.ceil(distances.size / cost.batch)
+    )  # to spare a large model's memory
+    values = np.concatenate([cost.values(point + np.outer(part, move)) for part in parts])
     leftovers = abs(np.diff(values, 6)) / math.sqrt(math.comb(12, 6))
     usable = leftovers[np.isfinite(leftovers)]
     return float(np.median(usable)) if usable.size else 0.0
