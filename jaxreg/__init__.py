@@ -26,7 +26,7 @@ __lazy_modules__ = [
 import jaxreg.plots as plots
 import jaxreg.testing as testing
 from jaxreg.data.tables import read_table
-from jaxreg.gradcheck import check_gradient
+from jaxreg.gradcheck import check_cost, check_gradient
 from jaxreg.objective.cost import cost, gradient
 from jaxreg.objective.losses import Loss
 from jaxreg.optimize.descend import descend
@@ -66,6 +66,7 @@ __all__ = [
     "RankWarning",
     "Summary",
     "Sweep",
+    "check_cost",
     "check_gradient",
     "check_losses",
     "cost",

@@ -47,10 +47,8 @@ def redundancy(
         column_norms(mixes), np.eye(1, len(powers))[0]
     )
     # Beside a far outlier, plain powers are too unequal to show which of them are at fault.
-    named = outside[1:] & ~constant
-    return Redundancy(
-        constant, named if basis.degree > 1 and named.any() else conditioning.collinear, bool(outside[0])
-    )
+    named = outside[1:] & ~constant if basis.degree > 1 else conditioning.collinear
+    return Redundancy(constant, named if named.any() else conditioning.collinear, bool(outside[0]))
 
 
 def blind_directions(design: Design, basis: Basis) -> np.ndarray | None:

@@ -55,14 +55,9 @@ def weak_wolfe() -> optax.GradientTransformationExtraArgs:
             parabola = jnp.fmin(jnp.fmax(-0.5 * slope * length / (rise - slope * length), 1e-3), 0.5)
             following = jnp.where(low > 0, next_length(length, low, high), parabola * length)
             found = (length, Reached(reached.astype(start.dtype), gradient))
-            kept = optax.tree.where(fell, found, (best_length, best))
-            done = fell & (along >= CURVATURE * slope)
-            return _Search(
-                following.astype(length.dtype),
-                jnp.array([low, high]),
-                *kept,
-                jnp.where(done, _MOST_TRIALS, trials + 1),
-            )
+            best_length, best = optax.tree.where(fell, found, (best_length, best))
+            trials = jnp.where(fell & (along >= CURVATURE * slope), _MOST_TRIALS, trials + 1)
+            return _Search(following.astype(length.dtype), jnp.array([low, high]), best_length, best, trials)
 
         zero, bracket = jnp.zeros_like(start), jnp.array([0, jnp.inf], start.dtype)
         first = _Search(zero + 1, bracket, zero, Reached(start, grad), jnp.where(slope < 0, 0, _MOST_TRIALS))

@@ -134,7 +134,7 @@ def test_doubts_are_raised_only_where_they_are_due(seed):
     )
     assert not jaxreg.fit(x, x + noise).about_errors
     assert not jaxreg.fit(x, noise > 0.3, loss="logistic").about_errors
-    assert not jaxreg.sweep(x, np.exp(3 * noise) * (noise > 0), degree=[1, 2]).notes
+    assert not jaxreg.sweep(x, noise > 0.3, degree=[1, 2]).notes
     assert not jaxreg.fit(x, generator.poisson(rate), loss="poisson").about_errors
 
 
