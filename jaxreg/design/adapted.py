@@ -35,7 +35,8 @@ def sample_with_tails(batches: Iterator[Batch]) -> tuple[np.ndarray, np.ndarray]
             samples, stride = [np.concatenate(samples)[::2]] if samples else [], 2 * stride
         samples.append(X[::stride].astype(float))
         pieces = [block_extremes(piece) for piece in np.array_split(X, min(len(X), 256))]
-        ordered = np.sort(np.concatenate([tails.reshape(-1, X.shape[1]), *pieces]), axis=0)
+        ordered: np.ndarray = np.concatenate([tails.reshape(-1, X.shape[1]), *pieces])
+        ordered.sort(axis=0)
         tails = np.concatenate([ordered[:_TAIL_ROWS], ordered[-_TAIL_ROWS:]])
     return np.concatenate(samples), tails
 
@@ -66,9 +67,9 @@ def _orthonormal(x: np.ndarray, degree: int) -> list[tuple[float, float, float]]
     """Over these values, by Stieltjes's method."""
     steps, before, current, size = [], np.zeros(len(x)), np.ones(len(x)), 0.0
     for _ in range(degree):
-        node = float(np.mean(x * current**2))
+        node = float(x @ current**2) / len(x)
         following = (x - node) * current - size * before
-        new = float(np.sqrt(np.mean(following**2)))
+        new = float(following @ following / len(x)) ** 0.5
         steps.append((1 / new, node, size / new))
         before, current, size = current, following / new, new
     return steps

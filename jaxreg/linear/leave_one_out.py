@@ -102,8 +102,9 @@ def _changes(rows: _Relieved, fits: Ridges) -> np.ndarray:
     every = list(range(count))
     if count < 20 or length < 8 * _PILOT_ROWS or count * length * width**2 < _WORTH_A_PILOT:
         return exact(rows, every)
-    unusual = np.argsort(rows.left.min(axis=1) / rows.relief.max(axis=1))[: _PILOT_ROWS // 3]
-    chosen = np.union1d(unusual, np.linspace(0, length - 1, 2 * _PILOT_ROWS // 3).astype(int))
+    ordinariness: np.ndarray = rows.left.min(axis=1) / rows.relief.max(axis=1)
+    unusual = ordinariness.argsort()[: _PILOT_ROWS // 3]
+    chosen = sorted({*unusual.tolist(), *range(0, length, 3 * length // (2 * _PILOT_ROWS))})
     sizes = abs(rows.held_out).max(axis=0)
     pilot = exact(_Relieved._make(part[chosen] for part in rows), every) / sizes
     if not np.isfinite(pilot).all():
