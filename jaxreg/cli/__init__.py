@@ -2,6 +2,7 @@
 
 __lazy_modules__ = ["jaxreg.cli.commands"]
 
+import errno
 import gc
 import os
 import signal
@@ -16,7 +17,10 @@ from jaxreg.cli import console, startup
 from jaxreg.cli.arguments import parse
 from jaxreg.cli.commands import COMMANDS
 from jaxreg.runtime.errors import DivergenceError, JaxregError, JaxregWarning
-from jaxreg.runtime.files import discard_unfinished
+from jaxreg.runtime.files import discard_all
+
+# Those that end a process and can be caught, where the system has them.
+_SIGNALS = "INT TERM HUP QUIT BREAK ALRM VTALRM PROF USR1 USR2 XCPU IO PWR"
 
 
 def run(argv: Sequence[str], own_process: bool = False) -> int:
@@ -36,7 +40,10 @@ def run(argv: Sequence[str], own_process: bool = False) -> int:
     except BrokenPipeError:
         return 128 + 13  # as if SIGPIPE had ended it, which is what `| head` expects
     except (JaxregError, OSError, MemoryError) as error:
-        console.tell("error: out of memory:" if isinstance(error, MemoryError) else "error:", error)
+        label = "error: out of memory:" if isinstance(error, MemoryError) else "error:"
+        closed = isinstance(error, OSError) and error.errno == errno.EBADF
+        with suppress(OSError):  # standard error may be what failed
+            console.tell(label, "standard output is closed" if closed else error)
         return 1 if isinstance(error, DivergenceError) else 2
 
 
@@ -47,11 +54,14 @@ def _show_warning(message: Warning | str, category: type[Warning], *_: object, *
 
 def main() -> NoReturn:
     """The work runs on a second thread, so that Ctrl-C is heard even inside a long call to XLA or LAPACK."""
+    _open_closed_streams()
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda number, frame: _leave(128 + number))
+    for name in _SIGNALS.split():
+        number = getattr(signal, f"SIG{name}", None)
+        if number and (name == "INT" or signal.getsignal(number) == signal.SIG_DFL):  # nohup ignores one
+            signal.signal(number, lambda number, frame: _leave(128 + number))
     # Importing JAX makes many lasting objects and little garbage; scanning them again and again is slow.
     gc.set_threshold(500_000)
     status = [1]
@@ -66,6 +76,13 @@ def main() -> NoReturn:
     _leave(status[-1])
 
 
+def _open_closed_streams() -> None:
+    """Otherwise files would take their descriptors. Writing a result to a closed output still fails."""
+    for name, mode, flags in (("in", "r", os.O_RDONLY), ("out", "w", os.O_RDONLY), ("err", "w", os.O_WRONLY)):
+        if getattr(sys, f"std{name}") is None:
+            setattr(sys, f"std{name}", open(os.open(os.devnull, flags), mode))  # noqa: SIM115
+
+
 def _leave(status: int) -> NoReturn:
-    discard_unfinished()
+    discard_all()
     os._exit(status)  # tearing down JAX and Arrow takes longer than a small job

@@ -4,12 +4,14 @@ import os
 import shutil
 import sys
 import tempfile
+import weakref
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import BinaryIO
 
 from jaxreg.runtime.errors import InputError, printable
+from jaxreg.runtime.files import create_temporary, discard
 
 type Progress = Callable[[int, int], object]
 
@@ -34,10 +36,11 @@ class Source:
             self.size = os.path.getsize(self.path)
 
     def _spool(self, stream: BinaryIO) -> None:
-        self._copy = tempfile.NamedTemporaryFile(prefix="jaxreg-")  # noqa: SIM115
-        shutil.copyfileobj(stream, self._copy)
-        self._copy.flush()
-        self.path = self._copy.name
+        # Closed before it is read, since Windows does not open a temporary file twice.
+        with create_temporary(tempfile.gettempdir(), 0o600) as copy:
+            self.path = copy.name
+            weakref.finalize(self, discard, copy.name)
+            shutil.copyfileobj(stream, copy)
 
     @contextmanager
     def reporting(self, *errors: type[BaseException]) -> Iterator[None]:

@@ -3,12 +3,15 @@
 __lazy_modules__ = ["pyarrow", "pyarrow.csv"]
 
 import re
+import sys
 from collections.abc import Sequence
 from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
+
+from jaxreg.runtime.errors import printable
 
 _FORMULA = re.compile(r"[\t\r]|\s*[-+=@＝＋－＠]")
 _SIGNED_NUMBER = re.compile(r"[-+][0-9.,]+([eE][-+]?[0-9]+)?")
@@ -34,6 +37,8 @@ def _write_rows(stream: BinaryIO, columns: Sequence[np.ndarray | Sequence[str]])
         return pa.Array.from_buffers(pa.float64(), len(values), [pa.py_buffer(known), pa.py_buffer(values)])
 
     def text(column: Sequence[str]) -> "pa.Array":
+        if stream.isatty():  # a terminal would obey control characters
+            column = [printable(cell, sys.maxsize) for cell in column]
         cells = [_inert(cell).encode(errors="replace") for cell in column]
         offsets = np.cumsum([0, *map(len, cells)], dtype=np.int64)
         buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(cells))]
