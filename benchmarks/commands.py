@@ -14,6 +14,7 @@ ONE_ADDITION = "import jax; jax.jit(lambda x: x + 1)(1.0).block_until_ready()"
 PANDAS_FIT = """import sys, pandas
 from sklearn.linear_model import LinearRegression
 frame = pandas.read_csv(sys.argv[1])
+frame = frame.dropna() if sys.argv[2:] else frame
 print(LinearRegression().fit(frame.iloc[:, :-1], frame.iloc[:, -1]).coef_.tolist())"""
 PANDAS_PREDICT = """import json, sys, pandas
 model, frame = json.load(open(sys.argv[1]))["model"], pandas.read_csv(sys.argv[2])
@@ -50,7 +51,20 @@ def run(size: float) -> None:
         write_table(Path(large), rows, 20)
         fit = ["fit", large, "--json", "--save", model]
         ours, theirs = _race(
-            f"`fit`, {rows:,} × 20 CSV", fit, "pandas + LinearRegression", [PANDAS_FIT, large], 2, folder
+            f"`fit`, {rows:,} × 20 CSV", fit, "pandas + LinearRegression", [PANDAS_FIT, large], 3, folder
+        )
+        close(json.loads(ours)["coef"], json.loads(theirs))
+        stray = str(folder / "stray.csv")
+        with open(large, "rb") as clean, open(stray, "wb") as stream:
+            for number, line in enumerate(clean, 1):
+                stream.write(line + (b"," * 19 + b"\n") * (number % (rows // 100) == 0))
+        ours, theirs = _race(
+            "`fit`, the same with 100 rows of commas",
+            ["fit", stray, "--json"],
+            "pandas + LinearRegression",
+            [PANDAS_FIT, stray, "dropna"],
+            3,
+            folder,
         )
         close(json.loads(ours)["coef"], json.loads(theirs))
         predict = ["predict", model, large, "--out", out]

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 type LossFunction = Callable[[jax.Array, jax.Array], jax.Array]
 
-_TABLE_OPTIONS = ("ignore", "categorical", "missing", "na", "baseline")
+_TABLE_OPTIONS = ("ignore", "categorical", "missing", "na", "not_na", "baseline")
 
 
 class Encoded(NamedTuple):
@@ -52,6 +52,7 @@ class SourceOptions(TypedDict, total=False):
     categorical: Sequence[str]
     missing: str
     na: str | float | Sequence[str | float]
+    not_na: str | float | Sequence[str | float]
     baseline: Mapping[str, str | float]
     intercept: bool
     weights: Column | None
@@ -181,6 +182,7 @@ def open_source(X: Data, y: Column | None, options: SourceOptions) -> Source:
         derive=_derived(options),
         missing=options.get("missing", "drop"),
         na=options.get("na", ()),
+        not_na=options.get("not_na", ()),
         categorical=options.get("categorical", ()),
         ignore=options.get("ignore", ()),
     )

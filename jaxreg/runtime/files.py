@@ -23,8 +23,8 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """
     with _reporting(path):
         if (place := _in_place(path)) is not None:
-            with open(place, "wb", closefd=not isinstance(place, int)) as stream:
-                yield stream
+            with open(place, "wb", closefd=not isinstance(place, int)) as device:
+                yield device
             return
         target = os.path.realpath(path)
         stream = _stand_in(target)

@@ -2,6 +2,8 @@
 
 import os
 import signal
+import subprocess
+import time
 from argparse import Namespace
 from pathlib import Path
 
@@ -28,7 +30,7 @@ def test_an_exact_fit_and_its_predictions_need_no_jax(process):
         done = process(line, python=["-X", "importtime"])
         assert done.status == 0
         assert not imported(done) & {"jax", "pandas", "matplotlib", "scipy", "sklearn"}
-        assert ("pyarrow" in imported(done)) == line.startswith("predict")  # which writes CSV with it
+        assert "pyarrow.compute" not in done.err
 
 
 def test_standard_input_is_read_but_never_replaced(process, houses):
@@ -52,6 +54,47 @@ def test_a_closed_pipe_is_not_an_error(start):
         running.stdout.close()
         assert running.stderr.read() == ""
     assert running.returncode == 141
+
+
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1"])
+def test_a_signal_while_reading_a_pipe_leaves_nothing(start, tmp_path, monkeypatch, name):
+    (spool := tmp_path / "spool").mkdir()
+    monkeypatch.setenv("TMPDIR", str(spool))
+    number = getattr(signal, name)
+    unignored = lambda: signal.signal(number, signal.SIG_DFL)  # noqa: E731
+    with start("fit -", stdin=subprocess.PIPE, preexec_fn=unignored) as running:
+        while not list(spool.glob(".jaxreg-*")) and running.poll() is None:
+            time.sleep(0.02)
+        running.send_signal(number)
+        assert running.wait(30) == 128 + number
+        assert running.stderr.read() == ""
+    assert not list(spool.iterdir())
+
+
+def test_a_piped_table_leaves_nothing(process, houses, tmp_path, monkeypatch):
+    (spool := tmp_path / "spool").mkdir()
+    monkeypatch.setenv("TMPDIR", str(spool))
+    with houses.open() as stream:
+        assert process("fit -", stdin=stream).status == 0
+    assert not list(spool.iterdir())
+
+
+def test_closed_streams_give_no_traceback(process):
+    done = process("fit houses.csv --save m.json", preexec_fn=lambda: os.close(1))
+    assert (done.status, done.err) == (2, "error: standard output is closed\n")
+    assert (
+        process("predict m.json houses.csv --out p.csv", preexec_fn=lambda: os.closerange(0, 3)).status == 0
+    )
+    assert len(Path("p.csv").read_text().splitlines()) == 101
+
+
+def test_standard_output_by_name_is_appended_to(process):
+    process("fit houses.csv --save m.json")
+    Path("log").write_text("before\n")
+    append = lambda: os.dup2(os.open("log", os.O_WRONLY | os.O_APPEND), 1)  # noqa: E731
+    assert process("predict m.json houses.csv --out /dev/stdout", preexec_fn=append).status == 0
+    lines = Path("log").read_text().splitlines()
+    assert (lines[:2], len(lines)) == (["before", '"prediction"'], 102)
 
 
 def test_the_cache_is_private_and_heals(process, tmp_path):

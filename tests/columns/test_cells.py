@@ -2,7 +2,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jaxreg.data.columns.cells import decimal_mark, is_date, read_number, readings
+from jaxreg.data.columns.cells import is_missing, read_number, readings
+from jaxreg.data.columns.dates import is_date
+from jaxreg.data.columns.marks import find_marks
+from jaxreg.data.columns.table import Chunk, Text
 
 
 @pytest.mark.parametrize(
@@ -56,10 +59,16 @@ def test_any_cell_has_at_most_two_readings(cell):
     ],
 )
 def test_decimal_mark(columns, comma_likely, mark):
-    assert decimal_mark(columns, comma_likely=comma_likely) == mark
+    chunk = Chunk.of(1, {str(j): Text.of(cells) for j, cells in enumerate(columns)}, str)
+    assert find_marks([chunk], comma_likely).decimal == mark
 
 
 def test_dates():
     dates = ["2024-01-31", "31/01/2024", "18.00.00", "2024-01-31T10:00:00+01:00", "3 Mar 2024", "9:30 PM"]
     assert all(map(is_date, dates))
     assert not any(map(is_date, ["March", "10-20", "north", "1.5"]))
+
+
+def test_punctuation_alone_is_missing():
+    assert all(map(is_missing, ["***", " : ", "---", "…", "+/-", "#####", "#DIV/0!"]))
+    assert not any(map(is_missing, ["$ -", "0", "-1", "✓", "x"]))

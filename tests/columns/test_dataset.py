@@ -112,14 +112,6 @@ def test_weights_and_labels_follow_their_rows():
     assert gather(table, weights="w", labels="fold")[0].encoding.names == ("x",)
 
 
-def test_a_code_for_missing_values_is_pointed_out():
-    x = np.where(np.arange(200) % 20 == 0, -200, np.linspace(1, 9, 200))
-    table = {"x": x, "mostly zero": np.maximum(np.arange(200.0) - 100, 0), "y": np.sin(np.arange(200))}
-    (note,) = gather(table)[0].notes
-    assert "in x;" in note and "na=-200" in note
-    assert gather(table, na=[-200])[0].dropped_by_column == {"x": 10}
-
-
 @pytest.mark.parametrize(
     ("change", "options", "message"),
     [
@@ -137,7 +129,7 @@ def test_a_code_for_missing_values_is_pointed_out():
         ({"age": [1, 2, np.inf, 4, 5, 6]}, {}, "row 2, column 'age': inf"),
         ({"age": [1, 2, "x\x1b", 4, 5, 6]}, {}, r"row 2, column 'age': 'x\\x1b' is not a number"),
         ({"age": [1j] * 6}, {}, "complex"),
-        ({"age": ["2024-01-01"] * 6}, {"features": ["age"]}, "holds dates"),
+        ({"age": ["2024-01-01"] * 6}, {"target": "age"}, "holds dates"),
         ({"age": [1, 2, 3, 4, 5, 15], "y": [2, 2, 3, 1, 1, 9]}, {}, "row 5 holds the totals"),
     ],
 )
@@ -169,9 +161,10 @@ def test_a_total_is_found_despite_missing_values(missing):
     ("change", "note"),
     [
         ({"y": [2, 2, 3, 1, 1, 9]}, "'y' in row 5 is the sum of the rows above"),
-        ({"PassengerId": range(6)}, "like an identifier"),
-        ({"Customer ID": range(6)}, "like an identifier"),
-        ({"order_date": [20240101, 20240102] * 3}, "like a date"),
+        ({"PassengerId": range(6)}, "is a row number or an identifier"),
+        ({"Customer ID": range(6)}, "is a row number or an identifier"),
+        ({"order_date": [20240101, 20240102] * 3}, "holds dates"),
+        ({"order_date": [45292, 45293] * 3}, "like a date"),
         ({"price": [2, 2, 3, 1, 1, 4]}, "like a copy of the target"),
         ({"day": ["Monday, January 1, 2024", "Tue 2024-01-02"] * 3}, "holds dates"),
         ({"day": ["1-Jan", "2-Jan"] * 3}, "holds dates"),

@@ -112,7 +112,7 @@ def test_slow_libraries_are_not_imported_without_need(tmp_path):
         from jaxreg.data.tables import read_table, write_csv
         for name in ("small", "large", "parquet"):
             prepare(read_table(f"{sys.argv[1]}/{name}"), target="y").scan(list)
-            assert ("pyarrow" in sys.modules) == (name != "small")
+            assert name == "parquet" or "pyarrow.compute" not in sys.modules
         write_csv(io.BytesIO(), ["a", "b"], [["text"], numpy.ones(1)])
         assert not {"pandas", "jax"} & sys.modules.keys()
     """
@@ -127,7 +127,7 @@ def test_slow_libraries_are_not_imported_without_need(tmp_path):
         ("insurance", "charges", {}, (1338, 8), 0.75091303),
         ("auto-mpg", "MPG", {}, (392, 7), 0.82147808),
         ("housing", "median_house_value", {}, (20433, 12), 0.64646383),
-        ("AirQualityUCI", "C6H6(GT)", {}, (9357, 12), 0.99924304),
+        ("AirQualityUCI", "C6H6(GT)", {"not_na": -200}, (9357, 12), 0.99924304),
         ("AirQualityUCI", "C6H6(GT)", {"na": ["-200"], "ignore": ["NMHC(GT)"]}, (6941, 11), 0.979),
     ],
 )
@@ -136,5 +136,10 @@ def test_public_files(shared, name, target, options, shape, r2):
     design = np.column_stack([np.ones(len(y)), X])
     residual = y - design @ np.linalg.lstsq(design, y)[0]
     assert X.shape == shape
-    assert 1 - residual.var() / y.var() == pytest.approx(r2, abs=5e-4 if options else 5e-9)
-    assert any("na=-200" in note for note in dataset.notes) == (name == "AirQualityUCI" and not options)
+    assert 1 - residual.var() / y.var() == pytest.approx(r2, abs=5e-4 if "na" in options else 5e-9)
+    assert not any("missing value (" in note for note in dataset.notes)
+
+
+def test_a_public_file_with_a_code_of_its_own(shared):
+    with pytest.raises(InputError, match=r"-200 is frequent.* na=-200.* not_na=-200"):
+        gather(read_table(shared("real/AirQualityUCI.csv")), "C6H6(GT)")

@@ -32,7 +32,7 @@ def test_a_regular_file_is_read_once(save):
     [
         ({"kind": FRAME.kind.mask(i == 1150, "a")}, {}, ("x", "kind=b", "kind=c")),
         ({"kind": np.where(i < 1100, "a", "b")}, {"features": ["kind"]}, ("kind=b",)),
-        ({"kind": FRAME.kind.mask(i > 1050, i.astype(str))}, {}, ("x",)),
+        ({"kind": FRAME.kind.mask(i > 1050, np.char.add("n", i.astype(str)))}, {}, ("x",)),
         ({"x": FRAME.x.mask(i % 5 == 0)}, {"missing": "mean"}, ("x", "kind=c")),
         ({"x": FRAME.x.mask(i < 1100)}, {"missing": "mean"}, ("x", "kind=c")),
         ({"x": FRAME.x.mask(i < 400)}, {}, ("x", "kind=c")),
@@ -58,6 +58,8 @@ def test_a_reducer_may_stop_early(save):
 def test_labels_and_arrays_line_up_across_batches(save):
     table = save(FRAME.assign(fold=np.array(list("zyx"))[i // 400]))
     batches = prepare(table, target=i, weights=2 * i, labels="fold").scan(list)
-    _, y, weights, labels = (np.concatenate(parts) for parts in zip(*batches, strict=True))
+    _, y, weights, labels = (
+        np.concatenate(parts) for parts in zip(*(batch[:4] for batch in batches), strict=True)
+    )
     assert (y.tolist(), weights.tolist()) == (list(i), list(2 * i))
     assert np.array_equal(labels[:, None] == labels, i[:, None] // 400 == i // 400)

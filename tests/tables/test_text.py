@@ -69,7 +69,8 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(read, any_size, how):
     assert y.tolist() == [row[2] for row in ROWS]
     assert dataset.encoding.names[1].lower() == "town=köln"
     assert dataset.dropped_rows == 0
-    assert_array_equal(encoded(dataset.encoding, table), X)
+    again = encoded(dataset.encoding, table)
+    assert_array_equal(again[1::2] if how in ("blank lines", "rows of separators") else again, X)
 
 
 @pytest.mark.parametrize(
@@ -144,7 +145,7 @@ def test_an_inch_mark_is_a_plain_character(read, any_size):
 
 def test_prediction_keeps_rows_of_missing_values(read, any_size):
     X = encoded(Encoding.for_array(2), read("x0,x1\n" + "1,2\nNA,NA\n,\n3,\n" * 30))
-    assert np.isnan(X).sum(axis=1).tolist() == [0, 2, 1] * 30
+    assert np.isnan(X).sum(axis=1).tolist() == [0, 2, 2, 1] * 30
     assert np.isnan(encoded(Encoding.for_array(1), read("x0\n" + '1\n""\n' * 99))).sum() == 99
 
 
@@ -171,7 +172,9 @@ def test_standard_input_can_be_read_twice(monkeypatch):
         (b"PK\x03\x04 and no more", {}, "cannot read"),
         (b"PAR1\x15 and no more", {}, "cannot read"),
         ("1," * 10_001, {}, "limit is 10,000"),
-        ("x,y\n1," + "a" * 200_000, {}, "line 2: a cell is over the limit"),
+        (gzip.compress(b"x,y\n1,2\n" + b"\n" * (30 << 20), 1), {}, "4 MB of blank lines"),
+        (text(), {"skip": -1}, "^skip must"),
+        (text(), {"skip": 99}, "empty"),
         (gzip.compress(b"1" * (30 << 20), 1), {}, "limit of 16 MB"),
         (text(), {"delimiter": "ab"}, "^delimiter must"),
         (text(), {"decimal": ";"}, "^decimal must"),
@@ -221,17 +224,19 @@ def test_what_the_csv_module_writes_reads_back(read, any_size, rows, delimiter):
 @pytest.mark.parametrize(
     ("content", "note"),
     [
-        ("a\n1\n\n3\n", "blank rows within the table, starting with row 3"),
-        ("a,b\n1,2\n2,1\n,\n3,4\n", "starting with row 4"),
+        ("a\n1\n\n3\n", "read lines 2 to 4, with names from line 1; skipped 1 blank line"),
+        ("a,b\n1,2\n2,1\n,\n3,4\n", "skipped 1 blank line"),
         ("a,a,y\n1,2,3\n4,5,6\n", "the later ones are called a.1"),
     ],
 )
 def test_what_could_mislead_is_noted(read, content, note):
-    assert note in read(content).notes[0]
+    list((table := read(content)).chunks(["a"]))
+    assert note in table.notes[0]
 
 
 def test_cells_of_several_lines_and_blank_rows_at_the_end_need_no_note(read):
-    assert read('a,a.1\n1,"x\ny"\n2,z\n,\n\n').notes == ()
+    table = read('a,a.1\n1,"x\ny"\n2,z\n,\n\n')
+    assert (sum(map(len, table.chunks(["a"]))), table.notes) == (2, ())
 
 
 def test_accounting_format(read):

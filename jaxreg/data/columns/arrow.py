@@ -54,12 +54,15 @@ def _text(name: str, column: pa.ChunkedArray) -> Text:
     if pa.types.is_nested(column.type):  # lists and records have no meaning here, and count as empty
         return Text(codes, [""])
     try:
-        if pa.types.is_dictionary(column.type):
-            decoded = [
-                piece.dictionary.cast(pa.large_string()).take(piece.indices) for piece in column.chunks
-            ]
-            column = pa.chunked_array(decoded, pa.large_string())
-        encoded = column.cast(pa.large_string()).combine_chunks().dictionary_encode()
+        if column.type == pa.dictionary(pa.int32(), pa.string()) and not any(
+            p.dictionary.null_count for p in column.chunks
+        ):
+            encoded = column.combine_chunks()  # as text files are read; this needs no slow import
+        else:
+            if pa.types.is_dictionary(column.type):
+                decoded = [p.dictionary.cast(pa.large_string()).take(p.indices) for p in column.chunks]
+                column = pa.chunked_array(decoded, pa.large_string())
+            encoded = column.cast(pa.large_string()).combine_chunks().dictionary_encode()
         values = encoded.dictionary.to_pylist()
     except (pa.ArrowException, UnicodeDecodeError):
         problem = f"column {quoted(name)} holds {printable(str(column.type))}, not text"

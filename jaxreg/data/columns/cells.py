@@ -1,13 +1,16 @@
-"""What the text of one cell means: a number, a missing value, a date or a category."""
+"""What the text of one cell means: a number, a missing value, a date or the label of a total."""
 
 import math
 import re
-from collections import Counter
-from collections.abc import Iterable
+import string
+
+from jaxreg.data.columns.dates import is_date
 
 MISSING = frozenset({"", "?", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null"})
 # Among words, these are categories like any other.
-MISSING_NUMBER = MISSING | {"none", "-", "--", "–", "—", ".", "-nan"}
+MISSING_NUMBER = MISSING | {"none", "-nan", "-", "--", "---", "–", "—", ".", "..", "*", "***", ":"}
+MISSING_NUMBER |= {"#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
+SYMBOLS = "$€£¥₹%"
 TRUTH = {"false": 0.0, "true": 1.0}
 
 _LONGEST_NUMBER = 400
@@ -23,28 +26,59 @@ _DIGITS = {
     )
     for mark, other in (".,", ",.")
 }
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
-_TIME = r"\d\d?(?::\d\d(?::\d\d(?:[.,]\d+)?)?|\.\d\d\.\d\d) ?(?:[ap]m)? ?(?:z|utc|[-+]\d\d:?(?:\d\d)?)?"
-_DAY = (
-    r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(?:\d\d)?|\d{4}-\d\d|\d{8}(?=t)"
-    rf"|(?:\d\d?[-. ]{{1,2}})?{_MONTH}[- ](?:\d\d?,? )?\d\d(?:\d\d)?|\d\d?[- ]{_MONTH}"
-)
-_WEEKDAY = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6}\.?,? "
-_DATE = rf"(?i)(?:{_WEEKDAY})?(?:{_DAY})(?:(?:t|,? )(?:{_TIME}|\d{{6}}z?))?|{_TIME}"
+_PUNCTUATION = string.punctuation + "–—−…·• "
+_FLAGS = "*#†‡§!?"
+_SYMBOL = re.compile(f"[{SYMBOLS}]")
+_NUMERIC = re.compile(r"[^\w#]*\d[\d\W]*(?:[eET][-+]?\d[\d\W]*Z?)?")
+_STATISTICS = {  # the first two may be part of a label, as in "Total 2025"
+    "sum": r"(?:sub-?|sous-)?tota+le?s?|sum|(?:zwischen|gesamt)?summe|(?:ins)?gesamt|somme|suma"
+    r"|итого|всего|[合小总][計计]",
+    "mean": r"average|mean|avg|mittelwert|durchschnitt|moyenne|promedio|平均",
+    "median": r"^\W*median\W*$",
+    "min": r"^\W*min(?:imum)?\W*$",
+    "max": r"^\W*max(?:imum)?\W*$",
+    "count": r"^\W*count\W*$",
+    "std": r"^\W*(?:sd|std|(?:std?|standard)\W*dev(?:iation)?)\W*$",
+}
+_ANY_STATISTIC = "|".join(f"(?P<{name}>{words})" for name, words in _STATISTICS.items())
+SUMMARY_WORD = rf"(?m)(?<!\w)(?:{_ANY_STATISTIC})(?!\w)"
 
 
 def is_missing(cell: str) -> bool:
-    """Whether the cell, in a column of numbers, says that there is none."""
-    return cell.strip().lower() in MISSING_NUMBER
+    """Whether the cell, among numbers, says that there is none: a known word, or punctuation alone."""
+    cell = " ".join(cell.split())
+    return cell.lower() in MISSING_NUMBER or not (
+        cell.strip(_PUNCTUATION) or _ACCOUNTING_ZERO.fullmatch(cell)
+    )
 
 
-def is_date(cell: str) -> bool:
-    """Whether the cell is a date, a time of day or both."""
-    return re.fullmatch(_DATE, cell.strip()) is not None
+def looks_numeric(cell: str) -> bool:
+    """A quick guess at `is_figure`."""
+    return _NUMERIC.fullmatch(cell) is not None
+
+
+def is_figure(cell: str) -> bool:
+    """Whether the cell is a number, a date or a time."""
+    return any(read_number(cell, mark) is not None for mark in ".,") or is_date(cell)
+
+
+def is_flagged(cell: str) -> bool:
+    """Whether the cell is a number with a mark for a footnote, such as 126*."""
+    return cell.rstrip()[-1:] in tuple(_FLAGS) and bool(readings(cell))
+
+
+def symbol_in(cell: str) -> str:
+    """A number's currency or percent sign, if it has one."""
+    return found[0] if (found := _SYMBOL.search(cell)) else ""
+
+
+def statistic_in(cell: str) -> str | None:
+    """What a row with this label would hold: "sum" for `Grand total`."""
+    return found.lastgroup if len(cell) < 60 and (found := re.search(SUMMARY_WORD, cell.lower())) else None
 
 
 def read_number(cell: str, mark: str) -> float | None:
-    """The number in a cell, if any, given the decimal mark: 1.5, 1 234,5, $1,200, (30) or 12%."""
+    """The number in a cell, if any, given the decimal mark: 1.5, 1 234,5, $1,200, (30), 12% or 126*."""
     if len(cell) > _LONGEST_NUMBER or "_" in cell:
         return None
     if mark == "." or "." not in cell:
@@ -52,7 +86,7 @@ def read_number(cell: str, mark: str) -> float | None:
             return float(cell.replace(mark, "."))
         except ValueError:
             pass
-    text = " ".join(cell.translate(_ASCII_SIGNS).split())
+    text = " ".join(cell.translate(_ASCII_SIGNS).split()).rstrip(_FLAGS).rstrip()
     if _ACCOUNTING_ZERO.fullmatch(text):
         return 0.0
     if debit := _DEBIT.fullmatch(text):
@@ -74,29 +108,6 @@ def readings(cell: str) -> set[float]:
     marks = ".," if "." in cell or "," in cell else "."
     numbers = (read_number(cell, mark) for mark in marks)
     return {number for number in numbers if number is not None and not math.isnan(number)}
-
-
-def decimal_mark(columns: Iterable[Iterable[str]], *, comma_likely: bool = False) -> str | None:
-    """The decimal mark that most columns of numbers show, or None if the cells leave it in doubt.
-
-    1.234 alone counts as a decimal point unless a comma is likely, as it is between semicolons.
-    """
-    votes: Counter[str] = Counter()
-    in_doubt = comma_likely
-    for column in columns:
-        shown: Counter[str] = Counter()
-        for cell in column:
-            if "." in cell or "," in cell:
-                marks = "".join(mark for mark in ".," if read_number(cell, mark) is not None)
-                shown[marks] += 1
-                in_doubt |= len(marks) == 2 and "," in cell
-                if max(shown["."], shown[","], shown[""]) == 20:
-                    break
-        if shown["."] + shown[","] > shown[""]:
-            votes["." if shown["."] >= shown[","] else ","] += 1
-    if votes:
-        return "." if votes["."] >= votes[","] else ","
-    return None if in_doubt else "."
 
 
 def spell(number: float) -> str:

@@ -8,13 +8,15 @@ import numpy as np
 
 from jaxreg.data.columns.derived import Derived, parse_derived, parse_offset, parse_target, undefined_at
 from jaxreg.data.columns.encoding import Encoding
-from jaxreg.data.columns.kinds import Kind, kind_of
+from jaxreg.data.columns.kinds import Kind, Kinds, Revised
 from jaxreg.data.columns.names import Names, as_tuple, quoted
 from jaxreg.data.columns.origins import origin_of
 from jaxreg.data.columns.reading import MissingCodes
 from jaxreg.data.columns.roles import Request, Source, columns_of
-from jaxreg.data.columns.survey import KindsChanged, Rows, Survey
+from jaxreg.data.columns.screening import Findings
+from jaxreg.data.columns.survey import Rows, Survey
 from jaxreg.data.columns.table import Table
+from jaxreg.data.columns.totals import labelled_columns
 from jaxreg.design.batch import Batch
 from jaxreg.objective.losses import SQUARED, Loss
 from jaxreg.runtime.errors import InputError, Keyword, unknown
@@ -31,6 +33,7 @@ def prepare(
     derive: Sequence[str] = (),
     missing: str = "drop",
     na: str | float | Sequence[str | float] = (),
+    not_na: str | float | Sequence[str | float] = (),
     categorical: Sequence[str] = (),
     ignore: Sequence[str] = (),
     weights: Source | None = None,
@@ -91,6 +94,7 @@ def prepare(
         ignore=ignored,
         missing=missing,
         na=tuple(dict.fromkeys(as_tuple(na))),
+        not_na=tuple(dict.fromkeys(as_tuple(not_na))),
         orders=orders,
         baseline={stored.find(str(name)): str(level) for name, level in (baseline or {}).items()},
         intercept=intercept,
@@ -139,11 +143,15 @@ class Dataset:
         self._table, self._request = table, request
         self._held: list[Rows] | None = None
         self._surveyed = False
-        names, na = request.candidates(table.names), MissingCodes(request.na)
+        names, na = request.candidates(table.names), MissingCodes(request.na, request.not_na)
         head = table.head(names)
         if not len(head):
             raise InputError("the table has no rows of data")
-        self._kinds = {n: Kind.CATEGORY if n in request.categorical else kind_of(head, n, na) for n in names}
+        # Reading text is slow, so an unused column is searched for labels only if there is a sign of a total.
+        labels, spare = labelled_columns(head), table.names[:2]
+        with suppress(InputError):
+            labels += labelled_columns(head if set(spare) <= set(names) else table.head(spare))
+        self._findings = Findings(Kinds(table, head, names, request.categorical, na), labels, spare)
 
     def scan[Result](self, reducer: Callable[[Iterator[Batch]], Result]) -> Result:
         """Returns `reducer(batches)`. The reducer may be cut short by an exception and called afresh.
@@ -152,17 +160,24 @@ class Dataset:
         pass is needed only if later rows change it.
         """
         while not self._surveyed:
-            survey = Survey(self._table, self._request, self._kinds)
-            self.target = survey.target
-            with suppress(KindsChanged), closing(survey.read()) as unread:
+            with suppress(Revised), closing((survey := self._survey()).read()) as unread:
+                self.target = survey.target
                 results = self._first_pass(survey, unread, reducer)
                 self._conclude(survey)
                 if results:
                     return results[0]
         if self._held is not None:
             return reducer(self._batches(self._held))
-        with closing(Survey(self._table, self._request, self._kinds).read()) as unread:
+        with closing(Survey(self._table, self._request, self._findings).read()) as unread:
             return reducer(self._batches(unread))
+
+    def _survey(self) -> Survey:
+        try:
+            return Survey(self._table, self._request, self._findings)
+        except InputError:  # a column that begins empty may be what was lacking
+            for name in [name for name, kind in self._findings.kinds.items() if kind is Kind.EMPTY][:10]:
+                self._findings.kinds.reconsider(name)
+            raise
 
     def _first_pass[Result](
         self, survey: Survey, unread: Iterator[Rows], reducer: Callable[[Iterator[Batch]], Result]

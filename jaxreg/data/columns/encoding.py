@@ -3,32 +3,34 @@
 import sys
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from functools import cached_property, lru_cache
-from typing import NamedTuple
 
 import numpy as np
 
+from jaxreg.data.columns.cells import SYMBOLS
+from jaxreg.data.columns.codes import blank_known
 from jaxreg.data.columns.derived import Derived, needed_by, parse_derived, parse_offset
 from jaxreg.data.columns.levels import MISSING_LEVEL, indicators, positions_in, read_levels
 from jaxreg.data.columns.names import Names, as_tuple, default_names, quoted
-from jaxreg.data.columns.reading import MissingCodes, cell_error, read_numbers
+from jaxreg.data.columns.reading import Input, MissingCodes, Reader, cell_error
 from jaxreg.data.columns.table import Chunk, Matrix, Table, Text, take_columns
 from jaxreg.design.batch import rows_per_batch
 from jaxreg.runtime.errors import InputError, Keyword, listing
-from jaxreg.runtime.strict_json import Json
+from jaxreg.runtime.strict_json import Json, strict_fields
 
 MAX_LEVELS = 1000
 MAX_INDICATORS = 10_000
 
 
-class Input(NamedTuple):
-    """A source column: a category if it has levels, otherwise a number."""
+@dataclass
+class Tally:
+    """The rows of a table that could not be encoded, by cause, and what else was noticed on the way."""
 
-    name: str
-    levels: tuple[str, ...] | None = None  # the first is the baseline; "" is the missing category
-    mean: float | None = None  # stands in for a missing number
+    rows: Counter[str] = field(default_factory=Counter)  # "blank" and "unseen"; any other lacks an input
+    unseen: str = ""  # the first such
+    notes: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,8 @@ class Encoding:
     every_level: str | None = None  # the category that has no baseline, since it stands in for the intercept
     offset: Derived | None = None  # follows the features in an encoded matrix: see `split`
     classes: tuple[str, ...] = ()  # the target's words for 0 and 1
+    not_na: tuple[str, ...] = ()
+    decimal: str | None = field(default=None, compare=False)  # the mark, if the training rows had one
 
     def __post_init__(self) -> None:
         count = sum(map(len, self._indicated.values()))
@@ -143,19 +147,37 @@ class Encoding:
         return (X for X, _ in self.encode_keeping(table, ()))
 
     def encode_keeping(
-        self, table: Table, keep: Sequence[str]
+        self, table: Table, keep: Sequence[str], tally: Tally | None = None
     ) -> Iterator[tuple[np.ndarray, list[list[str]]]]:
-        """Like `encode`, with each batch's cells of the columns in `keep`, one list of text a column."""
+        """Like `encode`, with each batch's cells of the columns in `keep`, one list of text a column.
+
+        With a `tally`, an unseen category is counted there, and is no error.
+        """
         source = self._sources(table)
         kept = [Names(table.names).find(name) for name in as_tuple(keep)]
-        na = MissingCodes(self.na)
+        na, counts = MissingCodes(self.na, self.not_na), tally.rows if tally else Counter()
+        numeric = [column for column in self.columns if column.levels is None]
+        reader = Reader(table, na, {source[column.name]: column for column in numeric}, self.decimal)
         verbatim = {*kept, *(source[name] for name in self._levels)}
+        if self.decimal == "," and not table.marks.shown:  # the table would take 1.250 for 1.25 by itself
+            verbatim.update(source.values())
         for chunk in table.chunks(list(dict.fromkeys([*source.values(), *kept])), verbatim):
-            numbers, _ = read_numbers(table, chunk, [source[name] for name in self._numeric], na)
-            levels = {name: self._known_levels(chunk, name, source[name], na) for name in self._levels}
+            numbers = blank_known(
+                reader.numbers(chunk, [source[name] for name in self._numeric])[0], numeric, na.exempt
+            )
+            levels = {name: read_levels(chunk, source[name], na) for name in self._levels}
+            unseen = self._unseen(chunk, levels, source, tally)
             texts = [chunk.text(name) for name in kept]
             for rows, X in self.designs(numbers, levels):
-                yield X, [text.take(rows).cells() for text in texts]
+                counts["unseen"] += int(unseen[rows].sum())
+                cells = [text.take(rows).cells() for text in texts]
+                if chunk.skipped is None:
+                    yield X, cells
+                else:
+                    counts["blank"] += int(chunk.skipped[rows].sum())
+                    yield from _spaced(X, cells, chunk.skipped[rows])
+        if tally:
+            tally.notes += [*table.notes, *reader.notes()]
 
     def _sources(self, table: Table) -> dict[str, str]:
         """The table's column for each input."""
@@ -177,14 +199,20 @@ class Encoding:
             )
         return dict(zip(self.inputs, table.names, strict=True))
 
-    def _known_levels(self, chunk: Chunk, name: str, source: str, na: MissingCodes) -> Text:
-        text, levels = read_levels(chunk, source, na), self._levels[name]
-        unseen = (positions_in(levels, text) < 0) & ~text.blank()
-        if unseen.any():
-            row = int(unseen.argmax())
-            value, known = quoted(text.values[text.codes[row]]), listing(filter(None, levels))
-            raise cell_error(chunk.locate(row), source, f"the model has not seen {value}; it knows {known}")
-        return text
+    def _unseen(
+        self, chunk: Chunk, levels: Mapping[str, Text], source: Mapping[str, str], tally: Tally | None
+    ) -> np.ndarray:
+        """Which rows have a category that the model lacks."""
+        rows = np.zeros(len(chunk), bool)
+        for name, text in levels.items():
+            if (unseen := (positions_in(self._levels[name], text) < 0) & ~text.blank()).any():
+                row, known = int(unseen.argmax()), listing(filter(None, self._levels[name]))
+                problem = f"the model has not seen {quoted(text.cell(row))}; it knows {known}"
+                error = cell_error(chunk.locate(row), source[name], problem)
+                if tally is None:
+                    raise error
+                rows, tally.unseen = rows | unseen, tally.unseen or str(error)
+        return rows
 
     def designs(self, numbers: np.ndarray, levels: Mapping[str, Text]) -> Iterator[tuple[slice, np.ndarray]]:
         """`design` for successive slices of rows, small enough that new columns take little memory."""
@@ -223,16 +251,15 @@ class Encoding:
 
     def to_json(self) -> dict[str, Json]:
         return {
-            "inputs": [
-                {"name": name, "levels": None if levels is None else list(levels), "mean": mean}
-                for name, levels, mean in self.columns
-            ],
+            "inputs": [strict_fields(vars(column)) for column in self.columns],
             "derive": [str(column) for column in self.derived],
             "features": list(self.features),
             "na": list(self.na),
             "every_level": self.every_level,
             "offset": self.offset.expression if self.offset else None,
             "classes": list(self.classes),
+            "not_na": list(self.not_na),
+            "decimal": self.decimal,
         }
 
     @classmethod
@@ -257,7 +284,10 @@ class Encoding:
             raise _damaged("classes" if isinstance(text, str | None) else "offset")
         offset = None if text is None else parse_offset(text, numeric)
         na = _different_texts(stored.get("na"), "na")
-        return cls(columns, features, derived, na, every_level, offset, classes)
+        if (decimal := stored.get("decimal")) not in (None, ".", ","):
+            raise _damaged("decimal")
+        not_na = _different_texts(stored.get("not_na", []), "not_na")
+        return cls(columns, features, derived, na, every_level, offset, classes, not_na, decimal)
 
 
 def arrange(
@@ -268,6 +298,20 @@ def arrange(
         raise InputError("there is no column to use as a feature; set ", Keyword("features"))
     computed, needed = {column.name for column in derived}, set(needed_by(features, derived))
     return tuple(sorted(features, key=computed.__contains__)), tuple(d for d in derived if d.name in needed)
+
+
+def _spaced(
+    X: np.ndarray, cells: list[list[str]], skipped: np.ndarray
+) -> Iterator[tuple[np.ndarray, list[list[str]]]]:
+    """The rows with an empty one for each line that was skipped, so that they stay level with the file's."""
+    places, step = np.cumsum(skipped + 1) - 1, rows_per_batch(X.shape[1])
+    for start in range(0, places[-1] + 1, step):
+        wanted = np.arange(start, min(start + step, places[-1] + 1))
+        rows = np.searchsorted(places, wanted)
+        present = places[rows] == wanted
+        pairs = list(zip(rows.tolist(), present.tolist(), strict=True)) if cells else []
+        texts = [[column[row] if is_present else "" for row, is_present in pairs] for column in cells]
+        yield np.where(present[:, None], X[rows], np.nan), texts
 
 
 @lru_cache(maxsize=16)
@@ -287,13 +331,34 @@ def _different_texts(stored: Json, field: str) -> tuple[str, ...]:
 
 
 def _stored_input(stored: Json) -> Input:
-    if not isinstance(stored, dict) or not stored.keys() >= set(Input._fields):
+    if not isinstance(stored, dict) or not stored.keys() >= {"name", "levels", "mean"}:
         raise _damaged("inputs")
-    name, levels, mean = (stored[field] for field in Input._fields)
+    name, levels, mean = stored["name"], stored["levels"], stored["mean"]
     if levels is not None:
         levels = _different_texts(levels, "levels")
-        if not 2 <= len(levels) <= MAX_LEVELS or mean is not None:
+        if not 2 <= len(levels) <= MAX_LEVELS or mean is not None or stored.get("unit"):
             raise _damaged("levels")
-    if mean is not None and not (type(mean) in (int, float) and abs(mean) <= sys.float_info.max):
-        raise _damaged("mean")
-    return Input(name, levels, None if mean is None else float(mean))
+    # Format 1 has none of the rest.
+    choices = {"unit": ("days", "hours"), "dayfirst": (True, False), "symbol": tuple(SYMBOLS)}
+    for key, known in choices.items():
+        if stored.get(key) not in (None, *known):
+            raise _damaged(key)
+    span = _numbers(stored.get("span") or [], "span")
+    if len(span) not in (0, 2):
+        raise _damaged("span")
+    return Input(
+        name,
+        levels,
+        None if mean is None else _numbers([mean], "mean")[0],
+        **{key: stored.get(key) for key in choices},
+        span=(span[0], span[1]) if span else None,
+        codes=_numbers(stored.get("codes", []), "codes"),
+    )
+
+
+def _numbers(stored: Json, field: str) -> tuple[float, ...]:
+    if isinstance(stored, list) and all(
+        type(n) in (int, float) and abs(n) <= sys.float_info.max for n in stored
+    ):
+        return tuple(map(float, stored))
+    raise _damaged(field)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jaxreg.data.columns.cells import MISSING, TRUTH, read_number
+from jaxreg.data.columns.cells import TRUTH, read_number
 from jaxreg.data.columns.reading import MissingCodes
 from jaxreg.data.columns.table import Chunk, Text
 
@@ -17,7 +17,7 @@ def read_levels(chunk: Chunk, name: str, na: MissingCodes) -> Text:
     """A column as categories, with "" for a missing one."""
     codes, values = chunk.text(name)
     levels = map(_tidy, values)
-    return Text(codes, ["" if level.lower() in MISSING or level in na else level for level in levels])
+    return Text(codes, ["" if na.is_no_level(level) else level for level in levels])
 
 
 def choose_levels(counts: Counter[str], merge: bool, declared: Sequence[str] = ()) -> tuple[str, ...]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxreg.data.columns.outcomes import class_numbers
-from jaxreg.data.columns.reading import MissingCodes, read_numbers
+from jaxreg.data.columns.reading import MissingCodes, Reader
 from jaxreg.data.columns.table import Chunk, Table
 from jaxreg.runtime.errors import InputError
 
@@ -53,7 +53,7 @@ def _holds(table: Table, chunk: Chunk, name: str, values: np.ndarray, classes: S
         column = (
             class_numbers(chunk, name, classes, na)
             if classes
-            else read_numbers(table, chunk, [name], na)[0][:, 0]
+            else Reader(table, na).numbers(chunk, [name])[0][:, 0]
         )
         return np.array_equal(column, values[: len(chunk)], equal_nan=True)
     return False

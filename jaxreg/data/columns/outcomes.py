@@ -8,11 +8,11 @@ from typing import cast
 import numpy as np
 
 from jaxreg.data.columns.frames import as_table
-from jaxreg.data.columns.kinds import Kind, kind_of
+from jaxreg.data.columns.kinds import Kind, Kinds
 from jaxreg.data.columns.levels import choose_levels, find_level, positions_in, read_levels
 from jaxreg.data.columns.masks import unmasked
 from jaxreg.data.columns.names import quoted
-from jaxreg.data.columns.reading import MissingCodes, read_numbers
+from jaxreg.data.columns.reading import MissingCodes, Reader
 from jaxreg.data.columns.table import Chunk, Locator, Table
 from jaxreg.objective.losses import Loss
 from jaxreg.runtime.errors import InputError, listing, unknown
@@ -74,7 +74,9 @@ def as_classes(y: object, classes: tuple[str, ...] = ()) -> tuple[np.ndarray, tu
     table = as_table(y) or as_table({"y": np.asarray(unmasked(y)).ravel()})
     assert table is not None
     name, na = table.names[0], MissingCodes(())
-    if len(table.names) > 1 or not (classes or kind_of(table.head([name]), name, na) in _TEXT):
+    if len(table.names) > 1 or not (
+        classes or Kinds(table, table.head([name]), [name], (), na)[name] in _TEXT
+    ):
         return cast("np.ndarray", y if len(table.names) > 1 else _numbers(table, name, na)), ()
     classes = classes or classes_of(table, name, na, table.categories.get(name, ()), {})
     parts = [class_numbers(chunk, name, classes, na) for chunk in table.chunks([name], [name])]
@@ -82,4 +84,5 @@ def as_classes(y: object, classes: tuple[str, ...] = ()) -> tuple[np.ndarray, tu
 
 
 def _numbers(table: Table, name: str, na: MissingCodes) -> np.ndarray:
-    return np.concatenate([read_numbers(table, chunk, [name], na)[0][:, 0] for chunk in table.chunks([name])])
+    reader = Reader(table, na)
+    return np.concatenate([reader.numbers(chunk, [name])[0][:, 0] for chunk in table.chunks([name])])

@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxreg.data.columns.derived import Derived, needed_by
 from jaxreg.data.columns.encoding import arrange
-from jaxreg.data.columns.kinds import Kind
+from jaxreg.data.columns.kinds import UNITS, Kind
 from jaxreg.data.columns.names import quoted
 from jaxreg.objective.losses import Loss
 from jaxreg.runtime.errors import InputError, Keyword, Message, listing
@@ -41,6 +41,7 @@ class Request:
     ignore: tuple[str, ...]
     missing: str
     na: tuple[str, ...]
+    not_na: tuple[str, ...]
     orders: Mapping[str, Sequence[str]]  # of the categories that declare one
     baseline: Mapping[str, str]
     intercept: bool
@@ -89,6 +90,13 @@ def assign_roles(request: Request, kinds: Mapping[str, Kind]) -> Roles:
         left_out = {name: why for name, why in request.namesakes.items() if name not in request.ignore}
         free = [name for name in free if name not in answers]
         left_out |= {name: kinds[name].value for name in free if kinds[name] not in _USABLE}
+        for fallback in (UNITS, [Kind.IDENTIFIER]):  # when there is nothing else
+            if not request.derived and left_out.keys() >= set(free):
+                left_out = {
+                    name: why
+                    for name, why in left_out.items()
+                    if kinds.get(name) not in fallback or name not in free
+                }
         chosen = [name for name in (*free, *(d.name for d in request.derived)) if name not in left_out]
     else:
         chosen = list(request.features)
@@ -114,7 +122,7 @@ def assign_roles(request: Request, kinds: Mapping[str, Kind]) -> Roles:
         if name in answers:
             part = "part of " * isinstance(target, Derived)
             raise InputError(f"{quoted(name)} is {part}the target, so it cannot be a feature too")
-        if kinds.get(name) in (Kind.DATE, Kind.FREE_TEXT):
+        if kinds.get(name) is Kind.FREE_TEXT:
             raise not_a_feature(name, kinds[name].value)
     inputs = [name for name in needed_by((*features, *columns_of(request.offset)), derived) if name in kinds]
     numeric = [name for name in inputs if kinds[name] is not Kind.CATEGORY]
@@ -150,8 +158,8 @@ def _last_usable(free: list[str], request: Request, kinds: Mapping[str, Kind]) -
 
 def _require_numbers(name: str, kinds: Mapping[str, Kind], role: str) -> None:
     # An empty column may have values further down.
-    if kinds[name] in (Kind.CATEGORY, Kind.DATE, Kind.FREE_TEXT):
-        what = "dates or times" if kinds[name] is Kind.DATE else "text"
+    if kinds[name] in (Kind.CATEGORY, Kind.FREE_TEXT, *UNITS):
+        what = "dates or times" if kinds[name] in UNITS else "text"
         hint = ("; for two classes, set ", Keyword("loss", "logistic"))
         hinted = role == "the target" and kinds[name] is Kind.CATEGORY
         raise InputError(f"{quoted(name)} cannot be {role}: it holds {what}, not numbers", *hint * hinted)

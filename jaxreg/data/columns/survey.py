@@ -2,19 +2,21 @@
 
 from collections import Counter
 from collections.abc import Generator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from jaxreg.data.columns import suspects
+from jaxreg.data.columns.cells import readings
 from jaxreg.data.columns.derived import Derived, needed_by, undefined_at
-from jaxreg.data.columns.encoding import MAX_LEVELS, Encoding, Input
-from jaxreg.data.columns.kinds import MAX_GUESSED_LEVELS, Kind, is_free_text, kind_of
+from jaxreg.data.columns.encoding import MAX_LEVELS, Encoding
+from jaxreg.data.columns.kinds import MAX_GUESSED_LEVELS, UNITS, Kind, is_free_text
 from jaxreg.data.columns.levels import MISSING_LEVEL, choose_levels, find_level, read_levels
 from jaxreg.data.columns.names import quoted
 from jaxreg.data.columns.outcomes import class_numbers, classes_of, require_accepted
-from jaxreg.data.columns.reading import MissingCodes, cell_error, read_numbers
+from jaxreg.data.columns.reading import Input, MissingCodes, NotANumber, Reader, cell_error, counts_by_column
 from jaxreg.data.columns.roles import Request, Source, assign_roles, columns_of, no_features, not_a_feature
+from jaxreg.data.columns.screening import Findings, Screening
 from jaxreg.data.columns.table import Chunk, Locator, Table, Text
 from jaxreg.design.batch import text_codes
 from jaxreg.runtime.errors import InputError, Keyword, Message, listing, printable, unknown
@@ -35,30 +37,28 @@ class Rows(NamedTuple):
     locate: Locator
 
 
-class KindsChanged(Exception):
-    """A column that began empty has values after all, so the survey must start again."""
-
-
 class Survey:
-    def __init__(self, table: Table, request: Request, kinds: dict[str, Kind]) -> None:
-        self._table, self._request, self._kinds = table, request, kinds
-        self._na = MissingCodes(request.na)
-        self._roles = roles = assign_roles(request, kinds)
-        # An expression would disguise a total or a code for missing values, so its first column is checked.
-        self._checked_name = (*columns_of(roles.target), "y")[0]
-        self._checked = np.empty(0)  # its values in the last rows used
-        self.target = roles.target.name if isinstance(roles.target, Derived) else self._checked_name
+    def __init__(self, table: Table, request: Request, findings: Findings) -> None:
+        self._table, self._request, self._kinds = table, request, findings.kinds
+        self._labels = findings.labels
+        self._na = MissingCodes(request.na, request.not_na)
+        self._roles = roles = assign_roles(request, self._kinds)
+        self._reader = Reader(
+            table, self._na, {n: Input(n, unit=UNITS.get(self._kinds[n])) for n in roles.numeric}
+        )
+        # An expression would disguise a total or a code for missing values, so its columns are screened.
+        answers = columns_of(roles.target) or ("y",)
+        self._screening = Screening(findings, [roles.numeric, answers], self._na.exempt)
+        self.target = roles.target.name if isinstance(roles.target, Derived) else answers[0]
         self._classes = request.classes
         if roles.in_words:
             order = table.categories.get(self.target, ())
             self._classes = classes_of(table, self.target, self._na, order, request.baseline)
-        self.rows_read = self.rows_used = 0
+        self.rows_read = self.rows_used = self._position = 0  # the last counts totals too
         self.dropped: Counter[str] = Counter()
         self._filled: Counter[str] = Counter()
         self._levels: dict[str, Counter[str]] = {name: Counter() for name in roles.categories}
-        self._sums = np.zeros(len(roles.numeric) + 1)  # with dropped rows; the last is the target's
         self._weighted = np.zeros((2, len(roles.numeric)))  # the means' numerators and denominators
-        self._suspicions: list[str] = []
 
     def read(self) -> Generator[Rows]:
         request, roles = self._request, self._roles
@@ -67,30 +67,37 @@ class Survey:
         names = [*roles.numeric, *roles.categories, *empty, *(n for s in sources for n in columns_of(s))]
         texts = (request.labels, request.clusters, roles.target if roles.in_words else None)
         verbatim = [*roles.categories, *(name for source in texts for name in columns_of(source))]
-        last = None
-        for chunk in self._table.chunks(list(dict.fromkeys(names)), verbatim):
-            found = {name: kind_of(chunk, name, self._na) for name in empty}
-            if any(kind is not Kind.EMPTY for kind in found.values()):
-                self._kinds.update(found)
-                raise KindsChanged
-            rows = self._usable_rows(chunk)
-            self.rows_read += len(chunk)
+        for chunk in self._table.chunks(list(dict.fromkeys([*names, *self._labels])), verbatim):
+            for name in empty:
+                self._kinds.reconsider(name, chunk)
+            try:
+                rows = self._usable_rows(chunk)
+            except NotANumber as error:
+                self._kinds.reconsider(error.column)
+                raise
+            self._position += len(chunk)
             self.rows_used += len(rows.y)
             if len(rows.y):
-                last = rows
                 yield rows
         for role, source in zip(
             ("y", request.weights_name, "folds", "clusters", "offset"), sources, strict=True
         ):
-            if isinstance(source, np.ndarray) and len(source) != self.rows_read:
-                raise _misaligned(role, source, f"{self.rows_read:,}")
-        self._check_whole(last)
+            if isinstance(source, np.ndarray) and len(source) != self._position:
+                raise _misaligned(role, source, f"{self._position:,}")
+        self._check_whole()
 
     def _usable_rows(self, chunk: Chunk) -> Rows:
         request, roles = self._request, self._roles
-        numbers, sums = read_numbers(self._table, chunk, roles.numeric, self._na)
+        numbers, sums = self._reader.numbers(chunk, roles.numeric)
         levels = {name: read_levels(chunk, name, self._na) for name in self._open_categories()}
-        y, checked = self._targets(chunk)
+        answers = self._answers(chunk)
+        with np.errstate(all="ignore"):
+            parts, is_data = self._screening.clean(
+                chunk, [numbers, answers], np.append(sums, answers.sum(axis=0))
+            )
+        incomplete = np.flatnonzero(np.isnan(sums) | (parts[0] is not numbers)).tolist()
+        numbers, y = parts[0], self._targets(chunk, parts[1])
+        self.rows_read += int(np.count_nonzero(is_data))
         weighed = request.weights_name
         weights = None if request.weights is None else self._values(chunk, request.weights, weighed)
         offset = (
@@ -98,11 +105,7 @@ class Survey:
         )
         require_accepted(request.loss, y, quoted(self.target), chunk.locate)
 
-        incomplete = np.flatnonzero(np.isnan(sums)).tolist()
         gaps = {roles.numeric[j]: np.isnan(numbers[:, j]) for j in incomplete}
-        with np.errstate(all="ignore"):
-            sums[incomplete] = [numbers[:, j].sum(where=~gaps[roles.numeric[j]]) for j in incomplete]
-            self._sums += np.append(sums, checked.sum(where=~np.isnan(checked)))
         fillable = {}
         if request.missing == "mean":
             fillable, gaps = gaps, {}
@@ -119,7 +122,7 @@ class Survey:
         labels = self._codes(chunk, request.labels, "folds", gaps)
         clusters = self._codes(chunk, request.clusters, "clusters", gaps)
 
-        kept = self._complete_rows(chunk, gaps)
+        kept = self._complete_rows(chunk, gaps, is_data)
         if isinstance(kept, np.ndarray):
             numbers = numbers.T.take(kept, axis=1).T
         rows = Rows(
@@ -134,7 +137,6 @@ class Survey:
         )
         self._filled += Counter({name: int(gap[kept].sum()) for name, gap in fillable.items()})
         if len(rows.y):
-            self._checked = checked[kept]
             self._learn(rows)
         return rows
 
@@ -148,43 +150,50 @@ class Survey:
         gaps[source] = labels.blank()
         return text_codes(labels.values)[labels.codes]
 
-    def _targets(self, chunk: Chunk) -> tuple[np.ndarray, np.ndarray]:
-        """The target, with NaN where it is missing, and the column that is checked for it."""
+    def _answers(self, chunk: Chunk) -> np.ndarray:
+        """The target's column, or those of its expression."""
         target = self._roles.target
         if self._roles.in_words:
-            return (y := class_numbers(chunk, self.target, self._classes, self._na)), y
-        if not isinstance(target, Derived):
-            return (y := self._values(chunk, target, "y")), y
-        inputs = read_numbers(self._table, chunk, target.uses, self._na)[0]
+            return class_numbers(chunk, self.target, self._classes, self._na)[:, None]
+        if isinstance(target, Derived):
+            return self._reader.numbers(chunk, target.uses)[0]
+        return self._values(chunk, target, "y")[:, None]
+
+    def _targets(self, chunk: Chunk, answers: np.ndarray) -> np.ndarray:
+        """The target, with NaN where it is missing."""
+        if not isinstance(target := self._roles.target, Derived):
+            return answers[:, 0]
         with np.errstate(all="ignore"):
-            y = target.evaluate(dict(zip(target.uses, inputs.T, strict=True)), np)
-        missing = np.isnan(inputs).any(axis=1)
+            y = target.evaluate(dict(zip(target.uses, answers.T, strict=True)), np)
+        missing = np.isnan(answers).any(axis=1)
         if (undefined := ~missing & ~np.isfinite(y)).any():
             raise undefined_at(chunk.locate(int(undefined.argmax())), target.name)
-        return np.where(missing, np.nan, y), inputs[:, 0]
+        return np.where(missing, np.nan, y)
 
     def _values(self, chunk: Chunk, source: Source, role: str) -> np.ndarray:
         if isinstance(source, np.ndarray):
             chunk = Chunk(self._aligned(chunk, source, role)[:, None], {role: 0}, {}, chunk.locate)
-            source = role
-        return read_numbers(self._table, chunk, [source], self._na)[0][:, 0]
+            return Reader(self._table, self._na).numbers(chunk, [role])[0][:, 0]
+        return self._reader.numbers(chunk, [source])[0][:, 0]
 
     def _aligned(self, chunk: Chunk, values: np.ndarray, role: str) -> np.ndarray:
-        stop = self.rows_read + len(chunk)
+        stop = self._position + len(chunk)
         if len(values) < stop:
             raise _misaligned(role, values, f"at least {stop:,}")
-        return values[self.rows_read : stop]
+        return values[self._position : stop]
 
-    def _complete_rows(self, chunk: Chunk, gaps: dict[str, np.ndarray]) -> slice | np.ndarray:
-        gaps = {name: gap for name, gap in gaps.items() if gap.any()}
+    def _complete_rows(
+        self, chunk: Chunk, gaps: dict[str, np.ndarray], is_data: np.ndarray
+    ) -> slice | np.ndarray:
+        gaps = {name: lacking for name, gap in gaps.items() if (lacking := gap & is_data).any()}
         if not gaps:
-            return slice(None)
+            return slice(None) if is_data.all() else np.flatnonzero(is_data)
         if self._request.missing == "error":
             row, name = min((int(gap.argmax()), name) for name, gap in gaps.items())
             problem = Message("a value is missing; see ", Keyword("missing", "drop"), " and ", _FILL)
             raise cell_error(chunk.locate(row), name, problem)
         self.dropped.update({name: int(gap.sum()) for name, gap in gaps.items()})
-        return np.flatnonzero(~np.logical_or.reduce(list(gaps.values())))
+        return np.flatnonzero(is_data & ~np.logical_or.reduce(list(gaps.values())))
 
     def _open_categories(self) -> list[str]:
         """The columns that can still turn out to be categories."""
@@ -192,7 +201,6 @@ class Survey:
         return [n for n, seen in self._levels.items() if n in forced or len(seen) <= MAX_GUESSED_LEVELS]
 
     def _learn(self, rows: Rows) -> None:
-        numeric = self._roles.numeric
         for name, text in rows.levels.items():
             self._levels[name] += text.counts()
             if name in self._request.categorical and len(self._levels[name]) > MAX_LEVELS:
@@ -205,22 +213,21 @@ class Survey:
                 weights = np.ones(len(rows.y)) if rows.weights is None else rows.weights
                 known = ~np.isnan(rows.numbers)
                 self._weighted += [weights @ np.where(known, rows.numbers, 0), weights @ known]
-        if not self.rows_used:
-            sample = suspects.sample_rows(rows.numbers)
-            with_target = np.column_stack([sample, suspects.sample_rows(self._checked)])
-            self._suspicions += suspects.sentinel_notes(with_target, [*numeric, self._checked_name])
-            if self._request.features is None:
-                self._suspicions += suspects.feature_notes(sample, numeric, with_target[:, -1])
 
-    def _check_whole(self, last: Rows | None) -> None:
+    def _check_whole(self) -> None:
         if not self.rows_read:
             raise InputError("the table has no rows of data")
-        if last is None or 2 * self.rows_used < self.rows_read:
+        for name, seen in self._levels.items():
+            if any(map(readings, seen)):
+                self._kinds.reconsider(name)
+        self._screening.conclude(asked=self._request.features is not None)
+        if 2 * self.rows_used < self.rows_read:
+            where = counts_by_column(self.dropped)
             raise InputError(
-                f"{self._dropped_rows()} lack a value, which is over half ({_counts(self.dropped)}); ",
+                f"{self._dropped_rows()} lack a value, which is over half ({where}); ",
+                *(Message(note, "; or ") for note in self._screening.notes()[:1] if self._screening.codes),
                 Message("add such columns to ", Keyword("ignore"), ", or fill them with ", _FILL),
             )
-        self._check_total(last)
         unfit = self._unfit_categories()
         if self._request.features is not None and unfit:
             raise not_a_feature(*next(iter(unfit.items())))
@@ -233,20 +240,6 @@ class Survey:
                 raise unknown(
                     f"level of {quoted(name)}:", typed, [level or MISSING_LEVEL for level in levels]
                 )
-
-    def _check_total(self, last: Rows) -> None:
-        y = self._checked
-        totalled = suspects.totalled_columns(np.column_stack([last.numbers[-2:], y[-2:]]), self._sums)
-        if self.rows_read < 6 or not totalled[-1]:
-            return
-        place = last.locate(len(last.y) - 1)
-        if totalled.sum() > max(1, len(totalled) / 2):
-            raise InputError(f"{place} holds the totals of the rows above; remove it")
-        if np.abs(y).argmax() == len(last.y) - 1:
-            self._suspicions.append(
-                f"{quoted(self._checked_name)} in {place} is the sum of the rows above; "
-                "if it is a total, remove it"
-            )
 
     def _chosen_levels(self, name: str) -> tuple[str, ...]:
         request = self._request
@@ -275,8 +268,16 @@ class Survey:
             if lacking := [name for name, mean in means.items() if not np.isfinite(mean)]:
                 raise InputError(f"{listing(lacking)}: there is no mean to fill in; set ", Keyword("ignore"))
         features = tuple(name for name in roles.features if name not in unfit)
+        spans, codes = self._screening.spans, self._screening.codes
         columns = tuple(
-            Input(name, self._chosen_levels(name) if name in self._levels else None, means.get(name))
+            Input(name, self._chosen_levels(name))
+            if name in self._levels
+            else replace(
+                self._reader.column(name),
+                mean=means.get(name),
+                span=spans[name] if spans[name][0] <= spans[name][1] else None,
+                codes=tuple(sorted(code for column, code in codes if column == name)),
+            )
             for name in needed_by((*features, *columns_of(self._request.offset)), roles.derived)
             if name in self._kinds
         )
@@ -285,7 +286,15 @@ class Survey:
         every_level = None if self._request.intercept else first
         offset = self._request.offset if isinstance(self._request.offset, Derived) else None
         return Encoding(
-            columns, features, roles.derived, self._request.na, every_level, offset, self._classes
+            columns,
+            features,
+            roles.derived,
+            self._request.na,
+            every_level,
+            offset,
+            self._classes,
+            self._request.not_na,
+            self._table.known_decimal,
         )
 
     def notes(self) -> list[str]:
@@ -299,15 +308,24 @@ class Survey:
             names = [name for name in reasons if reasons[name] == reason]
             subject = "it" if len(names) == 1 else "each"
             notes.append(Message(f"left out {listing(names)}: {subject} ", reason))
+        for name in roles.numeric:
+            if unit := UNITS.get(self._kinds[name]):
+                since = "1970-01-01" if unit == "days" else "midnight"
+                notes.append(
+                    f"read {printable(name)} as {unit} since {since}, so its slope is per {unit[:-1]}"
+                )
+        notes += self._reader.notes() + self._screening.notes()
         if self.dropped:
-            notes.append(f"dropped {self._dropped_rows()} for missing values ({_counts(self.dropped)})")
+            notes.append(
+                f"dropped {self._dropped_rows()} for missing values ({counts_by_column(self.dropped)})"
+            )
         if self._filled:
-            notes.append(f"filled missing values with the column's mean ({_counts(self._filled)})")
+            notes.append(f"filled missing values with the column's mean ({counts_by_column(self._filled)})")
         for name, levels in self._levels.items():
             if name not in unfit and (merged := sorted(levels.keys() - self._chosen_levels(name))):
                 took = f"in {printable(name)}, took {listing(merged)} for another spelling of a category"
                 notes.append(Message(took, "; to keep spellings apart, set ", Keyword("categorical")))
-        return notes + self._suspicions
+        return notes
 
     def _dropped_rows(self) -> str:
         return f"{self.rows_read - self.rows_used:,} of {self.rows_read:,} rows"
@@ -315,8 +333,3 @@ class Survey:
 
 def _misaligned(role: str, values: np.ndarray, rows: str) -> InputError:
     return InputError(f"{role} has {len(values):,} values, but the table has {rows} rows")
-
-
-def _counts(by_column: Counter[str], most: int = 8) -> str:
-    shown = ", ".join(f"{count:,} in {printable(name)}" for name, count in by_column.most_common(most))
-    return shown + (f", and some in {len(by_column) - most} more columns" if len(by_column) > most else "")

@@ -3,14 +3,15 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from types import ModuleType
 from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
-from jaxreg.data.columns.cells import decimal_mark, spell
+from jaxreg.data.columns.cells import spell
+from jaxreg.data.columns.marks import Marks, find_marks, may_hold_numbers
 
 HEAD_ROWS = 1000
 
@@ -46,6 +47,9 @@ class Text(NamedTuple):
     def take(self, rows: slice | np.ndarray) -> "Text":
         return Text(self.codes[rows], self.values)
 
+    def cell(self, row: int) -> str:
+        return self.values[self.codes[row]].strip()
+
     def cells(self) -> list[str]:
         return [self.values[code] for code in self.codes.tolist()]
 
@@ -70,9 +74,10 @@ class Chunk:
     positions: dict[str, int]  # of the matrix's columns
     texts: dict[str, Text]
     locate: Locator  # where the user finds a row of this chunk: "line 12"
+    skipped: np.ndarray | None = None  # how many lines that are not data lie just above each row
 
     @classmethod
-    def of(cls, rows: int, columns: dict[str, np.ndarray | Text], locate: Locator) -> "Chunk":
+    def of(cls, rows: int, columns: Mapping[str, np.ndarray | Text], locate: Locator) -> "Chunk":
         texts = {name: column for name, column in columns.items() if isinstance(column, Text)}
         numeric = [name for name in columns if name not in texts]
         matrix = np.empty((rows, len(numeric)), order="F")
@@ -82,6 +87,13 @@ class Chunk:
 
     def __len__(self) -> int:
         return len(self.matrix)
+
+    def take(self, rows: slice | np.ndarray) -> "Chunk":
+        """Some rows, for a reader that has yet to locate them."""
+        matrix = self.matrix[rows] if isinstance(rows, slice) else self.matrix.T.take(rows, axis=1).T
+        return replace(
+            self, matrix=matrix, texts={name: text.take(rows) for name, text in self.texts.items()}
+        )
 
     def text(self, name: str) -> Text:
         """Any column as text."""
@@ -110,7 +122,11 @@ class Table(ABC):
     names: tuple[str, ...]
     has_header = True
     index: Collection[str] = ()  # columns that label the rows, and are used only if asked for
-    notes: tuple[str, ...] = ()  # decisions made in reading that the user should hear of
+    notes: tuple[
+        str, ...
+    ] = ()  # decisions made in reading that the user should hear of, in full after a pass
+    dayfirst: bool | None = None  # the user's word on dates such as 01/02/2026
+    comma_likely = False  # as the decimal mark
 
     @abstractmethod
     def chunks(self, names: Sequence[str], verbatim: Collection[str] = ()) -> Iterator[Chunk]:
@@ -126,6 +142,13 @@ class Table(ABC):
         return {}
 
     @cached_property
-    def decimal(self) -> str | None:
-        """The decimal mark of numbers stored as text, or None if it is in doubt."""
-        return decimal_mark(text.values[:HEAD_ROWS] for text in self.head(self.names).texts.values())
+    def marks(self) -> Marks:
+        """The decimal mark of numbers stored as text. Finding it may take a pass over the table."""
+        texts = self.head(self.names).texts
+        names = [name for name, text in texts.items() if may_hold_numbers(text.values)]
+        return find_marks(self.chunks(names, names) if names else (), self.comma_likely)
+
+    @property
+    def known_decimal(self) -> str | None:
+        """The mark, if there has been reason to find it."""
+        return self.marks.decimal if "marks" in vars(self) else None

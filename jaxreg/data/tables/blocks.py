@@ -4,6 +4,7 @@ __lazy_modules__ = ["charset_normalizer"]
 
 import codecs
 import gzip
+import re
 from collections.abc import Generator, Iterator
 from typing import BinaryIO
 
@@ -15,24 +16,39 @@ from jaxreg.runtime.errors import InputError
 FIRST_BLOCK_BYTES = 1 << 20
 BLOCK_BYTES = 8 << 20
 MAX_LINE_BYTES = 16 << 20
+MAX_BLANK_BYTES = 4 << 20
 
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # by preference: nearly any bytes are valid in the last
 
 
-def read_blocks(source: Source, *, report: bool = False) -> Generator[bytes]:
+def read_blocks(source: Source, skip: int, *, report: bool = False) -> Generator[bytes]:
+    """The file below its first `skip` lines."""
     with source.reporting(), open(source.path, "rb") as file:
         stream = gzip.open(file) if source.magic.startswith(b"\x1f\x8b") else file  # noqa: SIM115
         rest = b""
         for count, (piece, is_last) in enumerate(_utf8_pieces(stream, source.name)):
-            end = len(piece) if is_last else _last_record_end(piece, rest.count(b'"'))
-            if end or is_last:
-                yield b"".join([rest, memoryview(piece)[:end]])
+            if len(piece) > MAX_BLANK_BYTES and piece.isspace():
+                raise InputError(f"{source.name} has over {MAX_BLANK_BYTES >> 20} MB of blank lines in a row")
+            if skip:
+                lines = (rest + piece).splitlines(keepends=True)
+                passed = min(skip, len(lines) - (not is_last))  # the last line may go on
+                piece, rest, skip = b"".join(lines[passed:]), b"", skip - passed
+            end = 0 if skip else len(piece) if is_last else _last_record_end(piece, rest.count(b'"'))
+            if (end or is_last) and (block := b"".join([rest, memoryview(piece)[:end]])):
                 rest = b""
+                yield block
             rest += piece[end:]
             if len(rest) > MAX_LINE_BYTES:
                 raise InputError(f"{source.name} has a line over the limit of {MAX_LINE_BYTES >> 20} MB")
             if report and count:
                 source.progress(file.tell(), source.size)
+
+
+def whole_lines(text: bytes, most: int) -> bytes:
+    """About that many lines that are not empty, from the start of a block."""
+    lines = re.match(rb"(?:[\r\n]*+[^\r\n]++){0,%d}+[\r\n]{0,2}" % most, text)
+    end = lines.end() if lines else 0
+    return text if end == len(text) else text[: _last_record_end(text[:end], 0)]
 
 
 def _utf8_pieces(stream: BinaryIO | gzip.GzipFile, name: str) -> Iterator[tuple[bytes, bool]]:

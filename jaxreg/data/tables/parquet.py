@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from jaxreg.data.columns.arrow import arrow_chunk, data_columns, declared_orders, index_columns
+from jaxreg.data.columns.marks import Marks
 from jaxreg.data.columns.names import distinct_names
 from jaxreg.data.columns.table import HEAD_ROWS, Chunk, Table, rows_from
 from jaxreg.data.tables.layout import require_narrow
@@ -34,7 +35,7 @@ class ParquetTable(Table):
         self.names = distinct_names(stored)
         self._stored = dict(zip(self.names, stored, strict=True))
         if decimal:
-            self.decimal = decimal
+            self.marks = Marks(decimal)
 
     @cached_property
     def categories(self) -> Mapping[str, Sequence[str]]:
