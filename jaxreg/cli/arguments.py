@@ -78,6 +78,8 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
     add("--delimiter", metavar="CHAR", help="a character, tab or space")
     add("--decimal", metavar="MARK", help=". or ,")
     add("--header", action=argparse.BooleanOptionalAction, help="whether a row names the columns")
+    add("--skip", type=int, metavar="N", help="lines to pass over at the top")
+    add("--dayfirst", action=argparse.BooleanOptionalAction, help="whether 01/02/2026 is in February")
     add("--sheet", type=_count_or_name, metavar="NAME", help="a spreadsheet's sheet, by name or from 1")
 
 
@@ -99,6 +101,7 @@ def _add_fitting(parser: argparse.ArgumentParser) -> None:
     add("--derive", action="append", metavar="NAME=EXPR", help='a new column, such as "area=width*depth"')
     add("--missing", metavar="error|drop|mean", help="for missing numbers (default: drop the row)")
     add("--na", action="append", metavar="VALUE", help="another way that missing values are written")
+    add("--not-na", action="append", metavar="VALUE", help="a value to take as written, such as -999 or NA")
     add("--weights", metavar="NAME", help="a column of relative precisions, whose unit does not matter")
     add("--counts", metavar="NAME", help="a column that says how many times each row is repeated")
     add(

@@ -13,6 +13,7 @@ import numpy as np
 
 from jaxreg.cli.console import Progress, as_flag, note, show, tell, with_flags
 from jaxreg.data.columns import Table
+from jaxreg.data.columns.encoding import Tally
 from jaxreg.data.tables import read_table, write_csv
 from jaxreg.objective.means import IDENTITY
 from jaxreg.plots import fit_figure, image_format, save, sweep_figure
@@ -21,7 +22,7 @@ from jaxreg.results.model import Model, load
 from jaxreg.results.sweep import Sweep
 from jaxreg.runtime.checks import given
 from jaxreg.runtime.errors import DivergenceError, InputError
-from jaxreg.runtime.files import replacing
+from jaxreg.runtime.files import replacing, require_writable
 from jaxreg.runtime.strict_json import Json, strict, strict_fields
 from jaxreg.runtime.text import counted, data_used, sentence, short
 from jaxreg.runtime.text import table as aligned
@@ -32,6 +33,7 @@ from jaxreg.selection.verification import check_losses
 
 _PLOTTED_ROWS = 20_000
 _TABLE_SUFFIXES = (".csv", ".tsv", ".gz", ".parquet", ".xlsx", ".xls", ".ods")
+_READING = ("delimiter", "decimal", "header", "sheet", "skip", "dayfirst")
 _COEFFICIENT_KEYS = ("coef", "intercept", "stderr", "intercept_stderr", "pvalue", "intercept_pvalue")
 _MODEL_KEYS = (
     *("target", "features", *_COEFFICIENT_KEYS, "coef_reproduces", "baselines", "r2", "rmse", "cost"),
@@ -131,11 +133,12 @@ def predict(arguments: Namespace) -> int:
     if clashing := set(names) & {name.casefold() for name in keep}:
         raise InputError(f"--keep {clashing.pop()} would give two columns that name; rename it in the file")
     held: list[list[np.ndarray]] = [[np.empty(0)] * len(names)]
-    rows = missing = undetermined = outside = 0
+    rows = incomplete = undetermined = outside = 0
+    tally = Tally()
 
     printing = nullcontext(None if arguments.json else sys.stdout.buffer)
     with replacing(arguments.out) if arguments.out else printing as stream, np.errstate(all="ignore"):
-        for X, kept in model.encoding.encode_keeping(table, keep):
+        for X, kept in model.encoding.encode_keeping(table, keep, tally):
             columns = _predicted(model, X, interval, level)
             if stream and len(X):
                 write_csv(stream, [*keep, *names], [*kept, *columns], header=rows == 0)
@@ -144,22 +147,24 @@ def predict(arguments: Namespace) -> int:
             rows += len(X)
             unanswered = X[np.isnan(columns[0])]
             complete = int(np.isfinite(unanswered).all(axis=1).sum())
-            missing, undetermined = missing + len(unanswered) - complete, undetermined + complete
+            incomplete, undetermined = incomplete + len(unanswered) - complete, undetermined + complete
             outside += int(model.predictor.outside(model.encoding.split(X)[0]).sum())
         if stream and rows == 0:
             write_csv(stream, [*keep, *names], [np.empty(0)] * len(keep + names))
 
-    note(*table.notes)
-    if missing:
-        note(f"no prediction for {missing:,} of {counted(rows, 'row')}: an input is missing")
-    if undetermined:
-        reason = "the training rows do not determine that combination of inputs"
-        note(f"no prediction for {undetermined:,} of {counted(rows, 'row')}: {reason}")
+    empty = {
+        "blank_rows": (tally.blank, "the line is blank, or is not data"),
+        "missing_rows": (incomplete - tally.blank - tally.unseen, "an input is missing"),
+        "unseen_rows": (tally.unseen, f"a category is new ({tally.first_unseen})"),
+        "undetermined_rows": (undetermined, "the training rows do not determine that combination of inputs"),
+    }
+    note(*tally.notes)
+    note(*(f"no prediction for {n:,} of {counted(rows, 'row')}: {why}" for n, why in empty.values() if n))
     if outside:
         note(f"{outside:,} of {counted(rows, 'row')} outside the training range")
     if arguments.json:
         result = dict(zip(names, map(np.concatenate, zip(*held, strict=True)), strict=True))
-        counts = {"missing_rows": missing, "undetermined_rows": undetermined, "outside_rows": outside}
+        counts = {key: count for key, (count, _) in empty.items()} | {"outside_rows": outside}
         _show_json(strict({**result, **counts}))
     return 0
 
@@ -212,7 +217,7 @@ def _show_json(result: Json) -> None:
 
 
 def _read(arguments: Namespace) -> Table:
-    reading = {name: getattr(arguments, name) for name in ("delimiter", "decimal", "header", "sheet")}
+    reading = {name: getattr(arguments, name) for name in _READING}
     return read_table(arguments.file, **reading, progress=Progress("reading"))
 
 
@@ -249,6 +254,7 @@ def _protect_inputs(arguments: Namespace) -> None:
         kind = os.path.splitext(path)[1].lower()
         if kind in _TABLE_SUFFIXES and (kind, arguments.command) != (".csv", "predict"):
             raise InputError(f"--{flag} does not write a {kind} file; choose another name")
+        require_writable(path)
         taken[identity] = f"the output of --{flag}"
 
 

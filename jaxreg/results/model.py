@@ -14,6 +14,7 @@ import numpy as np
 
 from jaxreg.data.columns import Column, Data, Encoding, as_table
 from jaxreg.data.columns.derived import needed_by
+from jaxreg.data.columns.observed import observed, without_totals
 from jaxreg.data.columns.outcomes import require_accepted
 from jaxreg.data.columns.table import rows_from
 from jaxreg.data.sources import as_numbers, checked_sizes
@@ -257,14 +258,16 @@ class Model:
         self, X: Data, y: Column | None = None, *, weights: Column | None = None, offset: Column | None = None
     ) -> Score:
         """`rows`, `loss` and the figures that suit the loss. Incomplete rows are counted and left out."""
-        linear, na = self.predict_linear(X, offset), self.encoding.na
-        actual = values_of("y", X, self.target if y is None else y, na, self.classes)
-        shares = np.ones(len(linear)) if weights is None else values_of("weights", X, weights, na)
+        linear = self.predict_linear(X, offset)
+        actual = self._values("y", X, self.target if y is None else y, self.classes)
+        shares = np.ones(len(linear)) if weights is None else self._values("weights", X, weights)
         for name, values in (("y", actual), ("weights", shares)):
             if len(values) != len(linear):
                 raise InputError(f"X has {len(linear):,} rows but {name} has {len(values):,}")
             if as_table(X) is None:
                 checked_sizes(name, values)
+        if (table := as_table(X)) is not None:
+            actual = without_totals(self.encoding, table, actual)
         if (shares < 0).any():
             raise InputError(f"weights must not be negative; row {np.argmax(shares < 0)} is")
         if loss := self.own_loss or LOSSES.get(self.loss):
@@ -278,6 +281,11 @@ class Model:
                 loss, self.delta or self.quantile, linear, self.mean_at(linear), actual[used], shares
             )
         return {"rows": len(linear), "dropped_rows": int(np.count_nonzero(~complete)), **figures}
+
+    def _values(self, name: str, X: Data, column: Column, classes: tuple[str, ...] = ()) -> np.ndarray:
+        if isinstance(column, str) and (table := as_table(X)) is not None:
+            return observed(self.encoding, table, column, classes)
+        return values_of(name, X, column, self.encoding.na, classes)
 
     def predict_interval(
         self, X: Data, level: float = 0.95, kind: str | None = None, offset: Column | None = None
@@ -371,7 +379,7 @@ class Model:
             return parts
         ends, added = (
             np.cumsum([len(rows) for rows in encoded]),
-            values_of("offset", X, offset, self.encoding.na),
+            self._values("offset", X, offset),
         )
         if len(added) not in (1, ends[-1]):
             raise InputError(f"X has {ends[-1]:,} rows but offset has {len(added):,}")
@@ -392,7 +400,10 @@ class Model:
 
     def to_text(self, most: int | None = None, spell: Spelling = str) -> str:
         """The readable table, with at most `most` coefficients. `spell` writes the options that it names."""
-        return text_of(self, most, spell)
+        units = (
+            f"the slope of {printable(c.name)} is per {c.unit[:-1]}" for c in self.encoding.columns if c.unit
+        )
+        return "\n".join([text_of(self, most, spell), *units])
 
 
 def load(path: str | os.PathLike[str], loss: Loss | None = None) -> Model:

@@ -181,7 +181,7 @@ def test_a_failed_prediction_leaves_the_old_output_whole(command):
         "make,age,price\n" + "".join(f"{'ab'[i % 2]},{i},{i * i}\n" for i in range(20))
     )
     command("fit cars.csv --save m.json")
-    Path("new.csv").write_text("make,age\na,1\nzeppelin,2\n")
+    Path("new.csv").write_text("make,age\na,1\nb,zeppelin\n")
     Path("out.csv").write_text("old")
     done = command("predict m.json new.csv --out out.csv")
     assert done.status == 2
@@ -226,7 +226,7 @@ def test_report_writes_a_page(command):
         ("insurance", "--target charges", 1338, 8, 0.75091303),
         ("auto-mpg", "--target MPG", 392, 7, 0.82147808),
         ("housing", "--target median_house_value", 20433, 12, 0.64646383),
-        ("AirQualityUCI", "--target C6H6(GT)", 9357, 12, 0.99924304),
+        ("AirQualityUCI", "--target C6H6(GT) --not-na -200", 9357, 12, 0.99924304),
         ("AirQualityUCI", "--target C6H6(GT) --na -200 --ignore NMHC(GT)", 6941, 11, 0.979),
     ],
 )

@@ -64,11 +64,11 @@ def test_errors_name_flags(command, text, advice):
 
 
 def test_notes_name_flags_wherever_they_appear(command):
-    Path("coded.csv").write_text("x,y\n" + "".join(f"{i % 9 or -200},{i % 7}\n" for i in range(90)))
+    Path("coded.csv").write_text("x,y\n" + "".join(f"{i % 9 or -999},{i % 7}\n" for i in range(90)))
     for name in ("fit", "sweep"):
         done = command(f"{name} coded.csv --json")
-        assert "pass --na -200" in done.err
-        assert done.json["notes"][0].endswith("pass --na -200")
-    assert "pass --na -200" in command("check coded.csv --loss squared").err
+        assert "pass --not-na -999" in done.err
+        assert done.json["notes"][0].endswith("pass --not-na -999")
+    assert "pass --not-na -999" in command("check coded.csv --loss squared").err
     command("report coded.csv --degree 1 --out page.html")
-    assert "pass --na -200" in Path("page.html").read_text()
+    assert "pass --not-na -999" in Path("page.html").read_text()

@@ -26,11 +26,12 @@ MAX_INDICATORS = 10_000
 
 @dataclass
 class Tally:
-    """The rows of a table that could not be encoded, by cause, and what else was noticed on the way."""
+    """The rows of a table that are empty for a cause other than a missing input, and notes on its reading."""
 
-    rows: Counter[str] = field(default_factory=Counter)  # "blank" and "unseen"; any other lacks an input
-    unseen: str = ""  # the first such
-    notes: list[str] = field(default_factory=list)
+    blank: int = 0  # and other lines that are not data
+    unseen: int = 0
+    first_unseen: str = ""
+    notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,7 @@ class Encoding:
     classes: tuple[str, ...] = ()  # the target's words for 0 and 1
     not_na: tuple[str, ...] = ()
     decimal: str | None = field(default=None, compare=False)  # the mark, if the training rows had one
+    answers: tuple[Input, ...] = field(default=(), compare=False)  # how the target's columns were written
 
     def __post_init__(self) -> None:
         count = sum(map(len, self._indicated.values()))
@@ -155,7 +157,7 @@ class Encoding:
         """
         source = self._sources(table)
         kept = [Names(table.names).find(name) for name in as_tuple(keep)]
-        na, counts = MissingCodes(self.na, self.not_na), tally.rows if tally else Counter()
+        na, counts = MissingCodes(self.na, self.not_na), tally or Tally()
         numeric = [column for column in self.columns if column.levels is None]
         reader = Reader(table, na, {source[column.name]: column for column in numeric}, self.decimal)
         verbatim = {*kept, *(source[name] for name in self._levels)}
@@ -166,18 +168,16 @@ class Encoding:
                 reader.numbers(chunk, [source[name] for name in self._numeric])[0], numeric, na.exempt
             )
             levels = {name: read_levels(chunk, source[name], na) for name in self._levels}
-            unseen = self._unseen(chunk, levels, source, tally)
+            counts.unseen += int(self._unseen(chunk, levels, source, tally).sum())
             texts = [chunk.text(name) for name in kept]
             for rows, X in self.designs(numbers, levels):
-                counts["unseen"] += int(unseen[rows].sum())
                 cells = [text.take(rows).cells() for text in texts]
                 if chunk.skipped is None:
                     yield X, cells
                 else:
-                    counts["blank"] += int(chunk.skipped[rows].sum())
+                    counts.blank += int(chunk.skipped[rows].sum())
                     yield from _spaced(X, cells, chunk.skipped[rows])
-        if tally:
-            tally.notes += [*table.notes, *reader.notes()]
+        counts.notes = (*table.notes, *reader.notes())
 
     def _sources(self, table: Table) -> dict[str, str]:
         """The table's column for each input."""
@@ -211,7 +211,7 @@ class Encoding:
                 error = cell_error(chunk.locate(row), source[name], problem)
                 if tally is None:
                     raise error
-                rows, tally.unseen = rows | unseen, tally.unseen or str(error)
+                rows, tally.first_unseen = rows | unseen, tally.first_unseen or str(error)
         return rows
 
     def designs(self, numbers: np.ndarray, levels: Mapping[str, Text]) -> Iterator[tuple[slice, np.ndarray]]:
@@ -260,6 +260,7 @@ class Encoding:
             "classes": list(self.classes),
             "not_na": list(self.not_na),
             "decimal": self.decimal,
+            "answers": [strict_fields(vars(column)) for column in self.answers],
         }
 
     @classmethod
@@ -286,8 +287,11 @@ class Encoding:
         na = _different_texts(stored.get("na"), "na")
         if (decimal := stored.get("decimal")) not in (None, ".", ","):
             raise _damaged("decimal")
+        if not isinstance(described := stored.get("answers", []), list):
+            raise _damaged("answers")
+        answers = tuple(map(_stored_input, described))
         not_na = _different_texts(stored.get("not_na", []), "not_na")
-        return cls(columns, features, derived, na, every_level, offset, classes, not_na, decimal)
+        return cls(columns, features, derived, na, every_level, offset, classes, not_na, decimal, answers)
 
 
 def arrange(

@@ -269,15 +269,16 @@ class Survey:
                 raise InputError(f"{listing(lacking)}: there is no mean to fill in; set ", Keyword("ignore"))
         features = tuple(name for name in roles.features if name not in unfit)
         spans, codes = self._screening.spans, self._screening.codes
+
+        def described(name: str) -> Input:
+            if name in self._levels:
+                return Input(name, self._chosen_levels(name))
+            span = spans[name] if spans[name][0] <= spans[name][1] else None
+            found = tuple(sorted(code for column, code in codes if column == name))
+            return replace(self._reader.column(name), mean=means.get(name), span=span, codes=found)
+
         columns = tuple(
-            Input(name, self._chosen_levels(name))
-            if name in self._levels
-            else replace(
-                self._reader.column(name),
-                mean=means.get(name),
-                span=spans[name] if spans[name][0] <= spans[name][1] else None,
-                codes=tuple(sorted(code for column, code in codes if column == name)),
-            )
+            described(name)
             for name in needed_by((*features, *columns_of(self._request.offset)), roles.derived)
             if name in self._kinds
         )
@@ -295,6 +296,7 @@ class Survey:
             self._classes,
             self._request.not_na,
             self._table.known_decimal,
+            () if roles.in_words else tuple(map(described, columns_of(roles.target))),
         )
 
     def notes(self) -> list[str]:

@@ -15,7 +15,7 @@ MAX_CELLS = 20_000_000
 MAX_EMPTY_CELLS = 5_000_000  # in a sheet that is nearly all empty
 MAX_TEXT_BYTES = 100 << 20
 
-_PLACE = rb"""<(?:\w+:)?c\s(?:[^<>]*?\s)?r=["']([A-Z]{1,3})(\d{1,9})["'][^<>]*(?<!/)>"""
+_PLACE = rb"""<(?:\w+:)?c\s(?:[^<>]*?\s)??r=["']([A-Z]{1,3}+)(\d{1,9}+)["'][^<>]*+(?<!/)>"""
 _SHARED = re.compile(rb"""\st=["']s["'][^<>]*>\s*<(?:\w+:)?v>(\d{1,9})<""")
 _FORMULA = re.compile(_PLACE + rb"\s*<(?:\w+:)?f\b[^<>]*(?:/>|>[^<]*<[^<>]*>)\s*(?:<(?:\w+:)?v>([^<]*))?")
 
@@ -81,7 +81,8 @@ def uncomputed_cells(source: Source, name: str) -> list[tuple[int, int]]:
                     f"the sheet {quoted(name)} has over the limit of {MAX_TEXT_BYTES >> 20} MB of text"
                 )
             # A formula whose result is text may well be empty.
-            formulas += [found.groups(b"") for found in _FORMULA.finditer(piece) if b'"str"' not in found[0]]
+            found = _FORMULA.finditer(piece) if b"<f" in piece or b":f" in piece else ()
+            formulas += [formula.groups(b"") for formula in found if b'"str"' not in formula[0]]
     require_small_sheet(name, height, width, stored)
     # Some writers store 0 for every formula, and ask for all to be computed on opening.
     zeros = re.search(rb'fullCalcOnLoad="(1|true)"', book) and all(value == b"0" for *_, value in formulas)
