@@ -98,6 +98,7 @@ def _fields(model: dict[str, Json]) -> dict[str, object]:
     errors = model["stderr"] is not None or model["intercept_stderr"] is not None
     _require(has_intervals or not errors, "it has standard errors but no uncertainty")
     undetermined = uncertainty and uncertainty.intercept and model["intercept_stderr"] is None
+    _require(not float(_array(model, "cv_mse")) < 0, "'cv_mse' is negative")
     history = _array(model, "history", -1)
     _require(model["mean"] in (*MEANS, CUSTOM), "its mean is unknown")
     return {

@@ -213,6 +213,12 @@ def test_dates_serve_when_nothing_else_is_there(table, form):
     )
 
 
+def test_dates_serve_beside_columns_that_do_not_vary(table):
+    found, X, _ = gather(table({"station": "Ulm", "height": 478, "day": DAYS, "y": np.sin(NUMBERS)}))
+    assert X.tolist() == [[number] for number in NUMBERS]
+    assert found.notes[0] == "left out station, height: each is the same in every row"
+
+
 def test_dates_serve_when_asked_for():
     frame = pd.DataFrame(
         {"when": pd.to_datetime(DAYS) + pd.Timedelta(hours=6), "x": X[:20], "y": np.sin(NUMBERS)}

@@ -31,6 +31,7 @@ class Kind(Enum):
     CATEGORY = "holds text categories"
     EMPTY = "is empty"
     CODED = "holds nothing but a code for missing values"
+    CONSTANT = "is the same in every row"
     ROW_NUMBER = "is an unnamed row number"
     IDENTIFIER = Message("is a row number or an identifier (name it in ", Keyword("features"), " to use it)")
     DATE = Message("holds dates (name it in ", Keyword("features"), " to use it)")

@@ -10,7 +10,7 @@ import numpy as np
 from jaxreg.data.columns.cells import readings
 from jaxreg.data.columns.derived import Derived, needed_by, undefined_at
 from jaxreg.data.columns.encoding import MAX_LEVELS, Encoding
-from jaxreg.data.columns.kinds import MAX_GUESSED_LEVELS, UNITS, Kind, is_free_text
+from jaxreg.data.columns.kinds import MAX_GUESSED_LEVELS, UNITS, Kind, Revised, is_free_text
 from jaxreg.data.columns.levels import MISSING_LEVEL, choose_levels, find_level, read_levels
 from jaxreg.data.columns.names import quoted
 from jaxreg.data.columns.outcomes import class_numbers, classes_of, require_accepted
@@ -231,6 +231,7 @@ class Survey:
         unfit = self._unfit_categories()
         if self._request.features is not None and unfit:
             raise not_a_feature(*next(iter(unfit.items())))
+        self._give_way_to_dates(unfit)
         if len(unfit) == len(self._roles.features):
             raise no_features(unfit)
         for name, typed in self._request.baseline.items():
@@ -240,6 +241,15 @@ class Survey:
                 raise unknown(
                     f"level of {quoted(name)}:", typed, [level or MISSING_LEVEL for level in levels]
                 )
+
+    def _give_way_to_dates(self, unfit: dict[str, str]) -> None:
+        """Columns such as a station's name and height turn out to be no reason to leave its dates out."""
+        same = [name for name, (low, high) in self._screening.spans.items() if low == high]
+        idle = dict.fromkeys(same, Kind.CONSTANT.value) | unfit
+        has_dates = any(self._kinds.get(name) in UNITS for name in self._roles.left_out)
+        if has_dates and idle.keys() >= set(self._roles.features):
+            self._kinds.update({name: Kind(idle[name]) for name in self._roles.features})
+            raise Revised
 
     def _chosen_levels(self, name: str) -> tuple[str, ...]:
         request = self._request
@@ -255,7 +265,7 @@ class Survey:
             if name not in self._request.categorical and is_free_text(len(levels), self.rows_used):
                 unfit[name] = Kind.FREE_TEXT.value
             elif len(self._chosen_levels(name)) < 2:
-                unfit[name] = "is the same in every row"
+                unfit[name] = Kind.CONSTANT.value
         return unfit
 
     def encoding(self) -> Encoding:
