@@ -35,7 +35,7 @@ class DelimitedTable(Table):
             raise not_text(source.name)
         declared = re.match(rb'"?sep=([^"\w\r\n\0\x80-\xff])"?\1*\r?\n', top)  # Excel's hint
         top, self._skip = top[declared.end() if declared else 0 :], self._skip + bool(declared)
-        top = whole_lines(top, HEAD_ROWS + LAYOUT_ROWS)
+        top = whole_lines(top, LAYOUT_ROWS + 200)
         self._delimiter = delimiter or (
             declared[1].decode() if declared else find_delimiter(top.splitlines(True))
         )

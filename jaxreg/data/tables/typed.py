@@ -21,6 +21,7 @@ from jaxreg.data.tables.splitting import OpenQuote, Split, records, split
 _NULLS = {spelling for word in MISSING_NUMBER for spelling in (word, word.upper(), word.title())}
 _NO_MARK = "\x01"  # so that a number with any mark fails, while the file's is unknown
 _SHORT_BYTES = 1 << 20
+_PART = 1 << 19  # of a block, to search within the cache
 
 
 class TypedParser:
@@ -92,14 +93,15 @@ class TypedParser:
         # A stray word should not slow every block after it.
         texts = {key: chunk.texts[name].values for key, name in self._names.items() if name in chunk.texts}
         self._mixed = {key for key in self._mixed if re.search(r"[^-+.,\deE ]", "".join(texts.get(key, "")))}
-        bounds = _line_bounds(block)
-        length = len(bounds) - 1
         suspect = self._lacks_figures(chunk)
-        lines = np.arange(1, length + 1)
         # A footer that a blank line in the block before has set apart makes a short block.
-        if length == len(chunk) and len(block) > _SHORT_BYTES and not suspect.any() and b"#" not in block:
-            return Piece(chunk, lines, lines, (), length)
+        if len(block) > _SHORT_BYTES and not (suspect.any() or found.others or b"#" in block):
+            breaks = sum(np.count_nonzero(codes[i : i + _PART] == 10) for i in range(0, len(block), _PART))
+            if breaks == len(chunk) and block.endswith(b"\n"):
+                return Piece(chunk, lines := np.arange(1, breaks + 1), lines, (), len(chunk))
 
+        bounds = _line_bounds(block)
+        lines = np.arange(1, (length := len(bounds) - 1) + 1)
         firsts = codes[bounds[:-1]]
         lines = lines[(firsts != 10) & (firsts != 13)]
         if len(lines) != len(chunk) + len(found.others):
@@ -138,12 +140,12 @@ class TypedParser:
 
 
 def _line_bounds(block: bytes) -> np.ndarray:
-    """Where each line begins, and the last ends. It goes by parts that fit the cache."""
-    codes, step = np.frombuffer(block, np.uint8), 1 << 20
+    """Where each line begins, and the last ends."""
+    codes = np.frombuffer(block, np.uint8)
 
     def after(code: int) -> np.ndarray:
         return np.concatenate(
-            [np.flatnonzero(codes[i : i + step] == code) + i + 1 for i in range(0, len(block), step)]
+            [np.flatnonzero(codes[i : i + _PART] == code) + i + 1 for i in range(0, len(block), _PART)]
         )
 
     ends = after(10)
