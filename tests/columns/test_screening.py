@@ -47,8 +47,17 @@ NAMES = ["shop", "x", "y"]
         [*SHOPS, ("Total", 6.5, 1356)],
         [*SHOPS, ("Mean", 6.5, 113), ("Median", 6.5, 113), ("Max", 12, 124), ("Std. dev.", 3.61, 7.21)],
         [*SHOPS, (None, "Total", 1356)],
+        [*SHOPS, ("SD", 3.61, 7.21), ("SEM", 1.04, 2.08), ("CV%", 55.5, 6.4), ("n", 12, 12)],
+        [
+            *SHOPS[:6],
+            ("Mean", 3.5, 107),
+            ("SD", 1.87, 3.74),
+            *SHOPS[6:],
+            ("Mean", 9.5, 119),
+            ("SD", 1.87, 3.74),
+        ],
+        [("Subtotal", 21, 642), *SHOPS[:6], ("Subtotal", 57, 714), *SHOPS[6:]],
     ],
-    ids=["two", "subtotals", "groups", "first", "one column", "mean price", "statistics", "among numbers"],
 )
 def test_totals_are_left_out_and_counted(table, rows):
     found, X, y = gather(table(rows, NAMES), missing="error", features=["x"])
@@ -61,6 +70,15 @@ def test_totals_are_left_out_and_counted(table, rows):
 @pytest.mark.parametrize("name", ["Total", "Max", "Total Wine"])
 def test_a_shop_called_total_stays(table, name, at):
     assert gather(table([*SHOPS[:at], (name, 3, 106), *SHOPS[at:]], NAMES))[0].rows == 13
+
+
+def test_a_man_called_max_may_have_top_marks(table):
+    assert gather(table([*SHOPS, ("Max", 12, 124)], NAMES))[0].rows == 13
+
+
+def test_a_recurring_word_among_numbers_is_no_label(table):
+    with pytest.raises(InputError, match="'max' is not a number"):
+        gather(table({"depth": [1, 2, 4, 8, "max", "max", "max"] * 3, "y": range(21)}))
 
 
 def test_a_grade_called_average_stays_though_one_row_is_average(table):
@@ -107,11 +125,32 @@ def test_nines_far_outside_are_missing_however_rare(table, code, at):
         [*range(1, 35), 900, 2000, 3500, 7300, 7300, 7300],
         [*np.linspace(0, 1, 30), *[np.log(0.01)] * 10],
         [*range(1, 9)] * 4 + [24] * 8,
+        [9, 29, 99, 9] * 10,
+        [99, 149, 199, 349, 999] * 8,
+        [4.99, 9.99, 19.99, 99.99] * 10,
+        [0] * 30 + [1, 1, 2, 3, 5, 8, 13, 21, 30, 99],
     ],
 )
 def test_ordinary_columns_raise_nothing(table, x):
     found, X, _ = gather(table({"x": x, "y": np.sin(np.arange(40))}))
     assert (X[:, 0].tolist(), found.notes) == (list(x), [])
+
+
+def test_nines_are_a_code_beyond_a_dense_column_and_a_question_beyond_a_sparse_one(table):
+    assert gather(table({"wind": [999, *X[1:] * 9], "y": np.sin(X)}))[0].rows == 39
+    with pytest.raises(InputError, match=r"99 is far .* in share; .* na=99, .* not_na=99"):
+        gather(table({"share": [1, 5, 10, 25, 99, 30], "y": np.sin(X[:6])}))
+
+
+def test_a_date_as_a_serial_number_serves_only_when_nothing_else_is_there(table):
+    columns = {"date": 46_000 + X, "sales to date": X**2, "y": np.sin(X)}
+    assert gather(table(columns))[0].encoding.names == ("sales to date",)
+    assert gather(table(columns), ignore=["sales to date"])[0].encoding.names == ("date",)
+
+
+def test_months_in_digits_are_evenly_spaced_across_years(table):
+    _, days, _ = gather(table({"Date": [202511, 202512, 202601, 202602], "y": [1, 3, 2, 5]}))
+    assert np.diff(days[:, 0]).tolist() == [30, 31, 31]
 
 
 def test_a_code_is_told_by_its_sign_and_a_column_of_codes_is_left_out(table):

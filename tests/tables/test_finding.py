@@ -29,6 +29,9 @@ FILES = {
     "more settings than rows": SETTINGS + "\n" + L,
     "settings with colons": "Gain: 2\nRate: 50\n" * 9 + L,
     "a line of station data": '7031,"SAND POINT",AK,-9.0,55.3\n' + L,
+    "names and values of a station": "Source,Lat,Lon,Unit\nSat,40.5,-108.5,mm\n" + L,
+    "the same, padded": "Source,Lat,Lon,Unit\nSat,40.5,-108.5,mm\nx,y,,\n" + rows("{x},{y},,"),
+    "a first row of one word": "x,y\nERR,ERR\n" + rows(),
     "units": "x,y\ns,mm\n" + rows(),
     "units in brackets": "Title\nx,y\n[furlong],(stone)\n" + rows(),
     "one unit": "x,y\n,mm\n" + rows(),
@@ -109,6 +112,8 @@ def test_stray_rows_anywhere_in_a_long_file(read, any_size, end, newline):
         (L + "\n13\n14,128\n", "line 15 has 1 of 2"),
         ("x,y\noops,102\n" + rows(start=1), "line 2, column 'x': 'oops'"),
         ("x,y\n" + rows(stop=3) + "four,five\n" + rows(start=4), "line 5, column 'x': 'four'"),
+        ("x,y\n<0.1,<0.5\n" + rows(), "line 2, column 'x': '<0.1'"),
+        ("shop,x,y\n" + rows("a,{x},{y}") + "\nb,due,due\n" + rows("c,{x},{y}"), "line 15, .*'due'"),
         ("shop,y\nAnn,absent\n" + rows("s{x},{y}"), "line 2, column 'y': 'absent'"),
         ("shop,y\n" + rows("a,{y}") + "\na,absent\n" + rows("b,{y}"), "line 15, column 'y': 'absent'"),
         ("shop,y\na,1\nAnn,absent\nBob,absent\n" + rows("s{x},{y}"), "line 3, column 'y'"),
@@ -144,6 +149,11 @@ def test_labels_that_begin_like_comments_are_data(read):
     assert read("a,y\n" + rows("a,{y}")).names == ("a", "y")
     assert read("% fat,y\n" + rows()).names == ("% fat", "y")
     assert read("#,x,y\n" + rows("{x},{x},{y}")).names == ("#", "x", "y")
+
+
+def test_a_title_over_numbered_rows_is_no_header(read):
+    for title in ("##XYPOINTS\n", "# made today\n"):
+        assert read(title + rows()).names == ("x0", "x1")
 
 
 def test_a_blank_first_row_has_its_prediction(read):

@@ -37,8 +37,8 @@ _STATISTICS = {  # the first two may be part of a label, as in "Total 2025"
     "median": r"^\W*median\W*$",
     "min": r"^\W*min(?:imum)?\W*$",
     "max": r"^\W*max(?:imum)?\W*$",
-    "count": r"^\W*count\W*$",
-    "std": r"^\W*(?:sd|std|(?:std?|standard)\W*dev(?:iation)?)\W*$",
+    "count": r"^\W*(?:count|n)\W*$",
+    "spread": r"^\W*(?:sd|std|sem|cv|rsd|variance|(?:std?|standard)\W*(?:dev(?:iation)?|err(?:or)?))\W*$",
 }
 _ANY_STATISTIC = "|".join(f"(?P<{name}>{words})" for name, words in _STATISTICS.items())
 SUMMARY_WORD = rf"(?m)(?<!\w)(?:{_ANY_STATISTIC})(?!\w)"
@@ -75,6 +75,11 @@ def symbol_in(cell: str) -> str:
 def statistic_in(cell: str) -> str | None:
     """What a row with this label would hold: "sum" for `Grand total`."""
     return found.lastgroup if len(cell) < 60 and (found := re.search(SUMMARY_WORD, cell.lower())) else None
+
+
+def may_be_label(cell: str, uses: int) -> bool:
+    """Whether a word among numbers may label a summary. One that recurs, such as `max`, is a setting."""
+    return (statistic := statistic_in(cell)) is not None and (uses == 1 or statistic in ("sum", "mean"))
 
 
 def read_number(cell: str, mark: str) -> float | None:

@@ -32,6 +32,31 @@ def is_far(code: float, span: Span) -> bool:
     return alone or (code < 1.5 * low and low - code > high - low)
 
 
+def is_code(code: float, name: str, others: np.ndarray) -> bool:
+    """Whether nines that are far outside stand for a missing value, given a sample. Raises if in doubt."""
+    rest = np.unique(others[~np.isnan(others)])
+    if not len(rest) or code <= -99:
+        return True
+    times = abs(code) / max(-rest[0], rest[-1], 1e-9)
+    nines = sum(spell(number).endswith("9") for number in rest.tolist())
+    are_prices = nines > max(1, len(rest) / 2) and times < 100  # 9, 29, 99
+    are_counts = code == 99 and times < 9 and 2 * (others == 0).sum() > len(others)
+    if are_prices or are_counts:
+        return False
+    gap = max(code - rest[-1], rest[0] - code)
+    if times > 9 or code >= 9999 or (len(rest) > 2 and gap > 20 * np.median(np.diff(rest))):
+        return True
+    raise _question(code, "is", [name])
+
+
+def _question(value: float, verb: str, names: Sequence[str]) -> InputError:
+    return InputError(
+        f"{spell(value)} {verb} far from the other values in {listing(names)}; ",
+        Message("if it stands for a missing value, pass ", Keyword("na", value)),
+        Message(", and if not, ", Keyword("not_na", value)),
+    )
+
+
 def _ends(matrix: np.ndarray) -> np.ndarray:
     """Each column's lowest and highest value, as two rows; NaN for a column that has none."""
     if not matrix.size:
@@ -110,11 +135,7 @@ def refuse_other_codes(sample: np.ndarray, names: Sequence[str], exempt: Collect
             frequent.setdefault(value, []).append(names[j])
             far += [value] * _stands_apart(value, np.sort(column[(column != value) & ~np.isnan(column)]))
     for value in far:
-        raise InputError(
-            f"{spell(value)} is frequent and far from the other values in {listing(frequent[value])}; ",
-            Message("if it stands for a missing value, pass ", Keyword("na", value)),
-            Message(", and if not, ", Keyword("not_na", value)),
-        )
+        raise _question(value, "is frequent and", frequent[value])
 
 
 @np.errstate(all="ignore")

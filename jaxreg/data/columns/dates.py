@@ -11,20 +11,22 @@ _TIME = (
     r"(?:z|utc|(?P<zone>[-+]\d\d):?(?P<minutes>\d\d)?)?"
 )
 _DAY = (
-    r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(?:\d\d)?|\d{4}-\d\d|\d{8}(?=t)"
+    r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(?:\d\d)?|\d{4}-(?:0\d|1[0-2])|\d{8}(?=t)"
     rf"|(?:\d\d?[-. ]{{1,2}})?{_MONTH}[- ](?:\d\d?,? )?\d\d(?:\d\d)?|\d\d?[- ]{_MONTH}"
 )
 _WEEKDAY = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6}\.?,? "
 _DATE = rf"(?i)(?=.)(?:(?:{_WEEKDAY})?(?P<day>{_DAY})(?:(?:t|,? )(?=\d)|$))?(?:{_TIME})?"
 _EPOCH = datetime(1970, 1, 1)
 
-COMPACT = re.compile(r"((?:1[89]|2[01])\d\d(?:0[1-9]|1[0-2])[0-3]\d)(\d{4}(?:\d\d)?)?")  # 20260301
+# 202603, 20260301 or 20260301:1030
+COMPACT = re.compile(r"((?:1[89]|2[01])\d\d(?:0[1-9]|1[0-2]))(?:([0-3]\d)(?:[: _]?((?:\d\d){1,3}))?)?")
 YEAR_LAST = re.compile(r"\s*(?:[A-Za-z.]+,? )?(\d\d?)([-/.])(\d\d?)\2\d\d")
 
 
 def is_date(cell: str) -> bool:
     """Whether the cell is a date, a time of day or both."""
-    return re.fullmatch(_DATE, cell.strip()) is not None
+    cell = cell.strip()
+    return bool(re.fullmatch(_DATE, cell) or (COMPACT.fullmatch(cell) and not cell.isdigit()))
 
 
 def is_time(cell: str) -> bool:
@@ -36,7 +38,7 @@ def read_date(cell: str, dayfirst: bool, unit: str | None) -> float | None:
     """A date in "days" since 1970 began, or a time of day in "hours". None for others, such as `3 Mar`."""
     cell = cell.strip()
     if compact := COMPACT.fullmatch(cell):
-        cell = f"{compact[1]}T{compact[2] or '00'}"
+        cell = f"{compact[1]}{compact[2] or '01'}T{compact[3] or '00'}"
     with suppress(ValueError):
         moment = datetime.fromisoformat(cell if unit == "days" else "")
         return moment.timestamp() / 86400 if moment.tzinfo else (moment - _EPOCH).total_seconds() / 86400

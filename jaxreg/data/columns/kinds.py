@@ -7,7 +7,7 @@ from enum import Enum
 
 import numpy as np
 
-from jaxreg.data.columns.cells import MISSING, MISSING_NUMBER, TRUTH, readings, spell, statistic_in
+from jaxreg.data.columns.cells import MISSING, MISSING_NUMBER, TRUTH, may_be_label, readings, spell
 from jaxreg.data.columns.dates import COMPACT, is_date, is_time
 from jaxreg.data.columns.names import is_unnamed
 from jaxreg.data.columns.reading import MissingCodes, plain_numbers
@@ -36,10 +36,12 @@ class Kind(Enum):
     IDENTIFIER = Message("is a row number or an identifier (name it in ", Keyword("features"), " to use it)")
     DATE = Message("holds dates (name it in ", Keyword("features"), " to use it)")
     TIME = Message("holds times of day (name it in ", Keyword("features"), " to use it)")
+    SERIAL = Message("holds dates as numbers (name it in ", Keyword("features"), " to use it)")
     FREE_TEXT = Message("is text with too many different values (set ", Keyword("categorical"), " to use it)")
 
 
 UNITS = {Kind.DATE: "days", Kind.TIME: "hours"}
+DATES = (*UNITS, Kind.SERIAL)
 
 
 class Revised(Exception):
@@ -101,7 +103,7 @@ class _Tally:
         counts = np.bincount(text.codes, minlength=len(numbers))
         for j in np.flatnonzero(np.isnan(numbers) & (counts > 0)).tolist():
             value = text.values[j].strip()
-            if self._na.is_no_number(value) or statistic_in(value):
+            if self._na.is_no_number(value) or may_be_label(value, counts[j]):
                 self._marks[value] += not self._na.is_no_level(value)
             elif found := readings(value):
                 numbers[j] = min(found)
@@ -132,8 +134,10 @@ class _Tally:
 
 
 def _kind_of_numbers(name: str, numbers: np.ndarray) -> Kind:
-    if DATE_NAME.fullmatch(name) and all(COMPACT.fullmatch(spell(number)) for number in numbers.tolist()):
-        return Kind.DATE
+    if dated := DATE_NAME.fullmatch(name):
+        if all(COMPACT.fullmatch(spell(number)) for number in numbers.tolist()):
+            return Kind.DATE
+        return Kind.SERIAL if dated[2] == name else Kind.NUMBER  # but not `sales to date`
     is_id, is_counter = _ID_NAME.fullmatch(name), _COUNTER_NAME.fullmatch(name)
     if not (is_id or is_counter or is_unnamed(name)) or (np.floor(np.abs(numbers)) != numbers).any():
         return Kind.NUMBER

@@ -13,10 +13,10 @@ from jaxreg.data.columns.cells import (
     TRUTH,
     is_flagged,
     is_missing,
+    may_be_label,
     read_number,
     readings,
     spell,
-    statistic_in,
     symbol_in,
 )
 from jaxreg.data.columns.dates import YEAR_LAST, read_date
@@ -151,14 +151,14 @@ class Reader:
         usual = shown or self._decimal or likely
         numbers = plain_numbers(text.values, usual)
         odd = {j: text.values[j] for j in np.flatnonzero(np.isnan(numbers)).tolist()}
-        read = {j: self._number(value, shown, usual) for j, value in odd.items()}
+        counts = np.bincount(text.codes, minlength=len(numbers))
+        read = {j: self._number(value, shown, usual, counts[j]) for j, value in odd.items()}
         if len(odd) == len(numbers) and all(n is None or math.isnan(n) for n in read.values()):
             read = {j: TRUTH.get(value.strip().lower(), read[j]) for j, value in odd.items()}
         if (row := _fill(numbers, read, text)) is not None:
             problem = cell_error(chunk.locate(row), name, _why_not_a_number(text.cell(row), shown))
             raise NotANumber(problem.message, column=name)
 
-        counts = np.bincount(text.codes, minlength=len(numbers))
         self._flagged[name] += int(counts[[j for j, value in odd.items() if is_flagged(value)]].sum())
         if not shown and usual != likely:
             self._as_trained[name] += int(counts[[len(readings(value)) > 1 for value in text.values]].sum())
@@ -172,15 +172,15 @@ class Reader:
             self._note_symbol(chunk.locate(row), name, text.cell(row))
         return numbers[text.codes]
 
-    def _number(self, cell: str, shown: str | None, usual: str | None) -> float | None:
+    def _number(self, cell: str, shown: str | None, usual: str | None, uses: int) -> float | None:
         number = read_number(cell, usual) if usual else None
         if number is None and not shown and len(candidates := readings(cell)) == 1:
             number = candidates.pop()
-        return self._gap(cell) if number is None else number
+        return self._gap(cell, uses) if number is None else number
 
-    def _gap(self, cell: str) -> float | None:
+    def _gap(self, cell: str, uses: int = 1) -> float | None:
         """NaN if the cell says that there is no value, or is the label of a total."""
-        return math.nan if self._na.is_no_number(cell) or statistic_in(cell) else None
+        return math.nan if self._na.is_no_number(cell) or may_be_label(cell, uses) else None
 
     def _note_symbol(self, place: str, name: str, cell: str) -> None:
         """Refuses mixed units. Spreadsheets often show a currency in the first row alone."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxreg.data.columns.derived import Derived, needed_by
 from jaxreg.data.columns.encoding import arrange
-from jaxreg.data.columns.kinds import UNITS, Kind
+from jaxreg.data.columns.kinds import DATES, UNITS, Kind
 from jaxreg.data.columns.names import quoted
 from jaxreg.objective.losses import Loss
 from jaxreg.runtime.errors import InputError, Keyword, Message, listing
@@ -90,7 +90,7 @@ def assign_roles(request: Request, kinds: Mapping[str, Kind]) -> Roles:
         left_out = {name: why for name, why in request.namesakes.items() if name not in request.ignore}
         free = [name for name in free if name not in answers]
         left_out |= {name: kinds[name].value for name in free if kinds[name] not in _USABLE}
-        for fallback in (UNITS, [Kind.IDENTIFIER]):  # when there is nothing else
+        for fallback in (DATES, [Kind.IDENTIFIER]):  # when there is nothing else
             if not request.derived and left_out.keys() >= set(free):
                 left_out = {
                     name: why

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from jaxreg.data.columns.cells import spell
-from jaxreg.data.columns.codes import Codes, refuse_other_codes
+from jaxreg.data.columns.codes import Codes, is_code, refuse_other_codes
 from jaxreg.data.columns.kinds import DATE_NAME, Kind, Kinds, Revised
 from jaxreg.data.columns.names import quoted
 from jaxreg.data.columns.reading import Span, counts_by_column
@@ -29,6 +29,7 @@ class Findings:
     spare: Sequence[str]  # and those to add if a total turns up without one
     totals: dict[int, bool] = field(default_factory=dict)
     spans: dict[str, Span] = field(default_factory=dict)
+    genuine: list[float] = field(default_factory=list)  # nines that proved to be data
 
 
 class Screening:
@@ -89,6 +90,11 @@ class Screening:
             kinds.update(dict.fromkeys(coded, Kind.CODED))
             findings.spans = spans
             raise Revised
+        for name, code in self.codes:
+            if not is_code(code, name, sample[:, names.index(name)]):
+                findings.spans = spans | {name: (min(spans[name][0], code), max(spans[name][1], code))}
+                findings.genuine.append(code)
+                raise Revised
         if adds_up[-1:, self._target].any():
             target, place = names[self._target], self._place
             if adds_up[-1].sum() > max(1, len(names) / 2):
@@ -96,9 +102,9 @@ class Screening:
             if abs(self._last[-1, self._target]) >= np.abs(spans[target]).max():
                 total = f"{quoted(target)} in {place} is the sum of the rows above"
                 self._doubts.append(f"{total}; if it is a total, remove it")
-        refuse_other_codes(sample, names, self._exempt)
+        refuse_other_codes(sample, names, [*self._exempt, *findings.genuine])
         y = sample[:, self._target]
-        copies = ((sample == y[:, None]) | np.isnan(y[:, None])).all(axis=0) & (len(y) > 2)
+        copies = ((sample == y[:, None]) | np.isnan(y[:, None])).all(axis=0) & (len(np.unique(y)) > 1)
         for name, is_copy in zip(() if asked else names[: self._target], copies.tolist(), strict=False):
             if is_copy or (kinds[name] is Kind.NUMBER and DATE_NAME.fullmatch(name)):
                 kind = "a copy of the target" if is_copy else "a date"

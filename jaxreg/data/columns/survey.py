@@ -10,7 +10,7 @@ import numpy as np
 from jaxreg.data.columns.cells import readings
 from jaxreg.data.columns.derived import Derived, needed_by, undefined_at
 from jaxreg.data.columns.encoding import MAX_LEVELS, Encoding
-from jaxreg.data.columns.kinds import MAX_GUESSED_LEVELS, UNITS, Kind, Revised, is_free_text
+from jaxreg.data.columns.kinds import DATES, MAX_GUESSED_LEVELS, UNITS, Kind, Revised, is_free_text
 from jaxreg.data.columns.levels import MISSING_LEVEL, choose_levels, find_level, read_levels
 from jaxreg.data.columns.names import quoted
 from jaxreg.data.columns.outcomes import class_numbers, classes_of, require_accepted
@@ -246,7 +246,7 @@ class Survey:
         """Columns such as a station's name and height turn out to be no reason to leave its dates out."""
         same = [name for name, (low, high) in self._screening.spans.items() if low == high]
         idle = dict.fromkeys(same, Kind.CONSTANT.value) | unfit
-        has_dates = any(self._kinds.get(name) in UNITS for name in self._roles.left_out)
+        has_dates = any(self._kinds.get(name) in DATES for name in self._roles.left_out)
         if has_dates and idle.keys() >= set(self._roles.features):
             self._kinds.update({name: Kind(idle[name]) for name in self._roles.features})
             raise Revised

@@ -3,6 +3,7 @@
 import re
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -20,8 +21,13 @@ _OTHERS: dict[str, Callable[[np.ndarray], Sequence[float]]] = {
     "min": lambda column: [column.min()],
     "max": lambda column: [column.max()],
     "count": lambda column: [len(column)],
-    "std": lambda column: [column.std(), column.std(ddof=1)],
+    "spread": lambda column: [
+        deviation * factor
+        for deviation in (column.std(), column.std(ddof=1))
+        for factor in (1, deviation, len(column) ** -0.5, *np.divide([1, 100], column.mean() or np.nan))
+    ],
 }
+_BY_CHANCE = ("min", "max", "count")  # a man called Max may have top marks, so these need a neighbour
 
 
 class Labelled(NamedTuple):
@@ -29,6 +35,7 @@ class Labelled(NamedTuple):
     place: str
     label: str
     values: np.ndarray
+    above: np.ndarray  # the running sums and counts
 
 
 def labelled_columns(chunk: Chunk) -> list[str]:
@@ -75,17 +82,21 @@ class Totals:
         for row, label in sorted(labels.items()):
             if self._uses[label] < _MOST_USES:
                 self._add(matrix[start:row])
-                entry = Labelled(first + row, chunk.locate(row), label, matrix[row].copy())
-                is_total = self._settled.get(entry.position)
+                entry = Labelled(first + row, chunk.locate(row), label, matrix[row].copy(), self._running)
+                follows = bool(self.found) and self.found[-1].position == entry.position - 1
+                alone = (
+                    statistic_in(label) in _BY_CHANCE and not follows and labels.get(row + 1, label) == label
+                )
+                is_total = self._settled.get(entry.position, False if alone else None)
                 if is_total is None:
                     is_total = self._adds_up(entry, self._running, *(self._running - self._starts))
                 if is_total:
                     self.found.append(entry)
-                    self._starts.append(self._running)
+                    self._starts += [self._running] * (not np.array_equal(self._running, self._starts[-1]))
                     rows.append(row)
                 else:
                     self._uses[label] += 1
-                    self._kept += [entry] * (self._uses[label] == 1 and len(self._kept) < 20)
+                    self._kept += [entry] * (statistic_in(label) == "sum" and len(self._kept) < 200)
                 start = row + is_total
         self._add(matrix[start:])
         return rows
@@ -105,8 +116,11 @@ class Totals:
             agree = _agree(row.values, sums, 0.005)
             filled = filled & (agree | ~means)
         elif statistic in _OTHERS:
-            columns = np.concatenate([np.empty((0, len(filled))), *(self._held or ())]).T
-            agree = np.array([[_has(_OTHERS[statistic], *p) for p in zip(columns, row.values, strict=True)]])
+            agree = np.zeros_like(means)
+            if self._held:  # of the whole table, or of the last group
+                self._held = [np.concatenate(self._held)]
+                for span, (j, column) in product((0, -2, -1), enumerate(self._held[0].T)):
+                    agree[span, j] = _has(_OTHERS[statistic], column, int(counts[span, j]), row.values[j])
         votes, cells, rows = (agree & filled).sum(axis=-1), filled.sum(axis=-1), counts.max(axis=1)
         sure = (votes == cells) & (votes > 1) & (statistic == "sum")
         # The fewer columns agree, the more rows it takes to rule out chance.
@@ -118,12 +132,13 @@ class Totals:
         return is_total
 
     def revisions(self) -> dict[int, bool]:
-        """At the end, the rows that were misjudged: totals at the top, and chance agreements under a name."""
-        revised = {}
-        for row in self._kept:
-            others = self._running - _sum_and_count(row.values[None])
-            if self._uses[row.label] == 1 and statistic_in(row.label) == "sum" and self._adds_up(row, others):
-                revised[row.position] = True
+        """At the end, the rows that were misjudged: totals on top, and chance agreements under a name."""
+        tops = []
+        for row, end in zip(self._kept, [*(r.above for r in self._kept[1:]), self._running], strict=False):
+            own = _sum_and_count(row.values[None])
+            tops += [row] * self._adds_up(row, self._running - own, end - row.above - own)
+        heads = Counter(row.label for row in tops)
+        revised = {row.position: True for row in tops if heads[row.label] == self._uses[row.label]}
         totals = Counter(row.label for row in self.found)
         revised |= {row.position: False for row in self._weak if self._uses[row.label] > totals[row.label]}
         return {position: is_total for position, is_total in revised.items() if position not in self._settled}
@@ -157,6 +172,8 @@ def _agree(shown: np.ndarray, exact: np.ndarray, tolerance: float) -> np.ndarray
     return np.abs(shown - exact) <= np.clip(rounding, tolerance * np.abs(exact), 0.05 * np.abs(exact))
 
 
-def _has(statistic: Callable[[np.ndarray], Sequence[float]], column: np.ndarray, shown: float) -> bool:
-    column = column[~np.isnan(column)]
-    return len(column) > 2 and bool(_agree(np.array([shown]), np.array(statistic(column)), 1e-9).any())
+def _has(
+    statistic: Callable[[np.ndarray], Sequence[float]], column: np.ndarray, last: int, shown: float
+) -> bool:
+    values = column[~np.isnan(column)][-last:]
+    return last > 2 and bool(_agree(np.array([shown]), np.array(statistic(values)), 1e-9).any())

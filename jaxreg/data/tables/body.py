@@ -10,7 +10,7 @@ import numpy as np
 from jaxreg.data.columns.names import quoted
 from jaxreg.data.columns.table import Chunk, Text, rows_from
 from jaxreg.data.tables.layout import ROWS_OF_DATA, Layout, Record, Role, used_width
-from jaxreg.runtime.errors import InputError, Keyword, Message
+from jaxreg.runtime.errors import InputError, Keyword
 from jaxreg.runtime.text import counted
 
 _LONGEST_FOOTER = 1000
@@ -46,7 +46,7 @@ class Body:
     def __init__(self, layout: Layout, unit: str) -> None:
         self._layout, self._unit = layout, unit
         self._end = self._given = layout.start  # the last line of data, and the last that was handed on
-        self._rows = self._blank = 0
+        self._blank = 0
         self._skipped: Counter[Role] = Counter()
         self._tail: list[tuple[Record, Role]] = []  # the odd rows after the last line of data
         self._after_gap = False
@@ -101,7 +101,6 @@ class Body:
             lines, unit = piece.lines[:count], self._unit
             skipped = lines - np.append(self._given, piece.lasts[: count - 1]) - 1
             self._given = int(piece.lasts[count - 1])
-            self._rows += count
             self._blank += int(skipped.sum())
             chunk = piece.chunk if count == len(piece.lines) else piece.chunk.take(slice(count))
             yield replace(
@@ -115,10 +114,9 @@ class Body:
             if len(cells) < len(names)
             else f"{quoted(cells[used_width(cells) - 1])} lies beyond {quoted(names[-1])}"
         )
-        hint = Message("; if the table begins further down, set ", Keyword("skip")) if not self._rows else ""
-        return InputError(
-            f"{self._unit} {record.line} has {len(cells)} of {len(names)} columns: {detail}", hint
-        )
+        hint = "; if the table begins further down, set ", Keyword("skip")
+        problem = f"{self._unit} {record.line} has {len(cells)} of {len(names)} columns: {detail}"
+        return InputError(problem, *hint * (record.line < self._layout.start + 10))
 
     def notes(self, skip: int) -> tuple[str, ...]:
         """Once the pass is over: which lines were used, unless all were."""

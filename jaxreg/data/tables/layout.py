@@ -18,6 +18,7 @@ LAYOUT_ROWS = 1000  # the table must begin among these
 
 COMMENT_MARKS = "#%/!"
 _COMMENT = re.compile(r"\s*(?:#(?![A-Z/0]{3})|%|//|!)")  # but not #N/A
+_LIMIT = re.compile(r"\s*[<>≤≥] ?\d")  # a reading that is out of range
 _UNIT = re.compile(
     r"[(\[].*[)\]]|.*[/%°^²³$€£].*|[kMGhcmµμunp]?(?:m|g|s|l|L|A|V|W|J|N|K|Pa|Hz|Wh|bar|mol|Ω)[23]?"
     r"|(?i:(?:deg.*|sec|second|min|minute|h|hr|hour|d|day|yr|year|met(?:er|re)|ft|in|lb|pp[mb]|db|rpm|unit"
@@ -74,9 +75,10 @@ class Layout:
         is_label = cells[0].endswith(":") and len(cells) > self.width
         if self.aligned and len(cells) > 1 and (is_label or not cells[0].strip(COMMENT_MARKS)):
             cells = cells[1:]
-        cells = [re.sub(r"^\s*(#+|//) *(?=[^\s#])", "", cells[0]), *cells[1:]]
         # R and pandas print no name over their row numbers.
-        return [""] * (self.numbered and len(cells) == self.width - 1) + cells
+        if self.numbered and len(cells) == self.width - 1 > (not self.aligned) and not is_comment(cells[0]):
+            return ["", *cells]
+        return [re.sub(r"^\s*(#+|//) *(?=[^\s#])", "", cells[0]), *cells[1:]]
 
     def is_plain(self, cells: Sequence[str]) -> bool:
         """A quick test that passes nearly every row of data, and no other row."""
@@ -90,7 +92,7 @@ class Layout:
         figures, words = self.sort(cells)
         fits = len(cells) >= self.width >= used_width(cells)
         labelled = bool(words) and _filled(words[:1]) == filled[:1]
-        marked = is_comment(cells[0]) and self.figures
+        marked = is_comment(cells[0]) and self.figures and cells[0].strip() not in self.labels
         if marked and (self.figures[0] == 0 or not figures or not fits or cells[0].lstrip()[1:2] == " "):
             return Role.COMMENT
         if not fits:
@@ -100,7 +102,7 @@ class Layout:
             is_text = not any(map(is_figure, filled)) if self.figures else len(filled) == 1
             return Role.TEXT if labelled or (is_text and self.labels.isdisjoint(filled)) else Role.RAGGED
         if len(words) > len(figures) and self.labels.isdisjoint(filled):
-            if len(set(filled)) > 1:
+            if len(set(words)) > 1 or len(filled) > len(words) == 1:
                 return Role.HEADING
             if len(filled) == 1 < self.width:
                 return Role.TEXT
@@ -270,6 +272,11 @@ def _fullness(row: list[str], layout: Layout) -> float:
 
 def _heading_rows(above: Sequence[Record], layout: Layout, at_top: bool) -> list[Record]:
     """The header among the rows above the data, followed by the rows of units under it."""
+    # Values that overshoot the table describe the station, and so does all above them.
+    for at, (*_, cells) in reversed(list(enumerate(above[:-1]))):
+        if used_width(cells) > layout.width and sum(map(is_figure, cells)) > 1 and not is_comment(cells[0]):
+            above = above[at + 1 :]
+            break
     fullness = {record.line: _fullness(record.cells, layout) for record in above[:LAYOUT_ROWS]}
     rows = [record for record in above if fullness.get(record.line)]
     plain = [record for record in rows if not is_comment(record.cells[0])]
@@ -295,6 +302,7 @@ def _heading_rows(above: Sequence[Record], layout: Layout, at_top: bool) -> list
         is_rule = all(len(cell) > 3 and not cell.strip("-=_") for cell in record.cells)
         is_note = is_rule or layout.role(record.cells) in (Role.TEXT, Role.COMMENT)
         is_wordy = len(words) > max(1, len(figures)) or (_is_units(record) and len(words) >= len(figures))
+        is_wordy &= not any(map(_LIMIT.match, words))
         return (is_note or is_wordy) and layout.labels.isdisjoint(_filled(record.cells))
 
     under = (record for record in above if record.line > header.line and layout.figures)
@@ -309,8 +317,10 @@ def _lacks_figures(cells: list[str], layout: Layout) -> bool:
 
 
 def _is_units(record: Record) -> bool:
+    """Whether a row of words is unlike names: units, limits, or one word throughout."""
     cells = [cell for cell in _filled(record.cells) if not is_missing(cell) or "%" in cell]
-    return 2 * sum(_UNIT.fullmatch(cell.lstrip("# ")) is not None for cell in cells) > len(cells)
+    units = sum(bool(_UNIT.fullmatch(cell.lstrip("# ")) or _LIMIT.match(cell)) for cell in cells)
+    return 2 * units > len(cells) or len(set(cells)) == 1 < len(cells)
 
 
 def _is_numbered_header(records: Sequence[Record], layout: Layout) -> bool:
