@@ -151,6 +151,19 @@ def test_labels_that_begin_like_comments_are_data(read):
     assert read("#,x,y\n" + rows("{x},{x},{y}")).names == ("#", "x", "y")
 
 
+def test_a_name_may_begin_with_a_hash(read):
+    assert read("#items,y\n" + rows()).names == ("#items", "y")
+    assert gather(read("# of beds,y\n" + rows()), features=["# of beds"])[1].shape == (12, 1)
+
+
+def test_names_that_look_like_units_head_a_table_of_words(read):
+    assert read("day,hour\nMon,early\nTue,late\n").names == ("day", "hour")
+
+
+def test_doses_with_spaces_do_not_make_spaces_the_delimiter(read):
+    assert read("daily dose,arm,site,y\n" + rows("{x} mg,a,b,{y}")).names[0] == "daily dose"
+
+
 def test_a_title_over_numbered_rows_is_no_header(read):
     for title in ("##XYPOINTS\n", "# made today\n"):
         assert read(title + rows()).names == ("x0", "x1")

@@ -103,7 +103,7 @@ class _Tally:
         counts = np.bincount(text.codes, minlength=len(numbers))
         for j in np.flatnonzero(np.isnan(numbers) & (counts > 0)).tolist():
             value = text.values[j].strip()
-            if self._na.is_no_number(value) or may_be_label(value, counts[j]):
+            if self._na.is_no_number(value) or may_be_label(value, int(counts[j])):
                 self._marks[value] += not self._na.is_no_level(value)
             elif found := readings(value):
                 numbers[j] = min(found)

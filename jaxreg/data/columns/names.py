@@ -42,11 +42,11 @@ def as_tuple(values: object) -> tuple[str, ...]:
 
 
 def _loose(name: str) -> str:
-    return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())
+    return re.sub(r"^#+|[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
 class Names:
-    """Finds a name as written or, failing that, regardless of case, spaces and underscores."""
+    """Finds a name as written or, failing that, regardless of case, spaces, underscores and a leading #."""
 
     def __init__(self, names: Iterable[str]) -> None:
         self._exact = dict.fromkeys(names)

@@ -152,7 +152,7 @@ class Reader:
         numbers = plain_numbers(text.values, usual)
         odd = {j: text.values[j] for j in np.flatnonzero(np.isnan(numbers)).tolist()}
         counts = np.bincount(text.codes, minlength=len(numbers))
-        read = {j: self._number(value, shown, usual, counts[j]) for j, value in odd.items()}
+        read = {j: self._number(value, shown, usual, int(counts[j])) for j, value in odd.items()}
         if len(odd) == len(numbers) and all(n is None or math.isnan(n) for n in read.values()):
             read = {j: TRUTH.get(value.strip().lower(), read[j]) for j, value in odd.items()}
         if (row := _fill(numbers, read, text)) is not None:

@@ -27,7 +27,6 @@ _OTHERS: dict[str, Callable[[np.ndarray], Sequence[float]]] = {
         for factor in (1, deviation, len(column) ** -0.5, *np.divide([1, 100], column.mean() or np.nan))
     ],
 }
-_BY_CHANCE = ("min", "max", "count")  # a man called Max may have top marks, so these need a neighbour
 
 
 class Labelled(NamedTuple):
@@ -84,9 +83,7 @@ class Totals:
                 self._add(matrix[start:row])
                 entry = Labelled(first + row, chunk.locate(row), label, matrix[row].copy(), self._running)
                 follows = bool(self.found) and self.found[-1].position == entry.position - 1
-                alone = (
-                    statistic_in(label) in _BY_CHANCE and not follows and labels.get(row + 1, label) == label
-                )
+                alone = not follows and labels.get(row + 1, label) == label and _may_be_chance(entry)
                 is_total = self._settled.get(entry.position, False if alone else None)
                 if is_total is None:
                     is_total = self._adds_up(entry, self._running, *(self._running - self._starts))
@@ -158,6 +155,12 @@ class Totals:
             for row in self._kept
             if self._uses[row.label] == 1 and re.fullmatch(r"(?i)\W*(grand |sub-?)?totals?\W*", row.label)
         ]
+
+
+def _may_be_chance(row: Labelled) -> bool:
+    """A man called Max may have top marks, so such a row is a summary only beside another."""
+    statistic = statistic_in(row.label)
+    return statistic in ("min", "max") or (statistic in _OTHERS and not (row.values % 1 > 0).any())
 
 
 def _sum_and_count(rows: np.ndarray) -> np.ndarray:

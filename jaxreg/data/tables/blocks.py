@@ -8,6 +8,7 @@ import re
 from collections.abc import Generator, Iterator
 from typing import BinaryIO
 
+import numpy as np
 from charset_normalizer import from_bytes
 
 from jaxreg.data.tables.source import Source
@@ -17,6 +18,7 @@ FIRST_BLOCK_BYTES = 1 << 20
 BLOCK_BYTES = 8 << 20
 MAX_LINE_BYTES = 16 << 20
 MAX_BLANK_BYTES = 4 << 20
+PART = 1 << 19
 
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # by preference: nearly any bytes are valid in the last
 
@@ -42,6 +44,12 @@ def read_blocks(source: Source, skip: int, *, report: bool = False) -> Generator
                 raise InputError(f"{source.name} has a line over the limit of {MAX_LINE_BYTES >> 20} MB")
             if report and count:
                 source.progress(file.tell(), source.size)
+
+
+def count_byte(block: bytes, byte: bytes) -> int:
+    """Several times faster than `bytes.count`, since each part fits the cache."""
+    codes = np.frombuffer(block, np.uint8)
+    return sum(int(np.count_nonzero(codes[i : i + PART] == byte[0])) for i in range(0, len(block), PART))
 
 
 def whole_lines(text: bytes, most: int) -> bytes:
@@ -92,7 +100,7 @@ def _last_record_end(piece: bytes, quotes_before: int) -> int:
     """Just past the last line break outside quotes, or 0 if there is no line break."""
     newline = b"\n" if b"\n" in piece else b"\r"
     last = end = piece.rfind(newline) + 1
-    quotes = quotes_before + (piece.count(b'"', 0, end) if b'"' in piece else 0)
+    quotes = quotes_before + (count_byte(piece, b'"') - piece.count(b'"', end) if b'"' in piece else 0)
     for _ in range(1000):
         if quotes % 2 == 0:
             return end

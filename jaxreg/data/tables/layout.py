@@ -78,7 +78,7 @@ class Layout:
         # R and pandas print no name over their row numbers.
         if self.numbered and len(cells) == self.width - 1 > (not self.aligned) and not is_comment(cells[0]):
             return ["", *cells]
-        return [re.sub(r"^\s*(#+|//) *(?=[^\s#])", "", cells[0]), *cells[1:]]
+        return [re.sub(r"^\s*(#+ +|// *)(?=\S)", "", cells[0]), *cells[1:]]
 
     def is_plain(self, cells: Sequence[str]) -> bool:
         """A quick test that passes nearly every row of data, and no other row."""
@@ -200,6 +200,8 @@ def _core(records: Sequence[Record], at_top: bool) -> Sequence[Record]:
     Lines of settings such as `gain,2` hold one number each, and count for little.
     """
     plain = [record for record in records if not is_comment(record.cells[0])]
+    if len(plain) == 1:  # a header, over labels such as #1
+        plain = list(records[records.index(plain[0]) :])
     runs = list(_runs(plain)) or list(_runs(records))
     if not runs or (len(runs[0][0]) < len(plain) / 4 and max(size for _, size, _ in runs) < 0.2):
         widths = Counter(len(record.cells) for record in plain or records)
@@ -294,7 +296,11 @@ def _heading_rows(above: Sequence[Record], layout: Layout, at_top: bool) -> list
         ]
         is_last = layout.width == len(layout.figures) <= 2 and not at_top
     # But comments, and over two columns settings such as `operator,Ann`, look like names above the names.
-    rows = [*(r for r in rows[:: -1 if is_last else 1] if not _is_units(r)), *filter(_is_units, rows)]
+    if layout.figures:
+        named = [r for r in rows if not _is_units(r) and layout.labels.isdisjoint(_filled(r.cells[:1]))]
+        rows = [*named[:: -1 if is_last else 1], *rows]
+    elif is_last:
+        rows.reverse()
     header = max(rows, key=lambda record: fullness[record.line])
 
     def describes_columns(record: Record) -> bool:

@@ -121,6 +121,8 @@ def find_delimiter(lines: Sequence[bytes]) -> str:
             weight = 0.3 * (delimiter == ",") if width == 1 else 0.6 * bool(share) if " " in delimiter else 1
             if all(re.search("[;|\t]", "".join(row)) for row in rows):  # as when it is the decimal mark
                 weight /= 2
+            if " " in delimiter and all(any("," in c and not is_figure(c) for c in r[:12]) for r in rows):
+                weight /= 4
             has_header = width > 1 and not any(map(is_figure, rows[0][:12]))
             merits.append(weight * (1 + has_header) * len(rows) * (0.1 + share**2))
         return max(merits)

@@ -14,6 +14,7 @@ import pyarrow.csv
 from jaxreg.data.columns.arrow import arrow_chunk
 from jaxreg.data.columns.cells import MISSING_NUMBER, is_figure, is_missing, looks_numeric
 from jaxreg.data.columns.table import Chunk, rows_from
+from jaxreg.data.tables.blocks import PART, count_byte
 from jaxreg.data.tables.body import Piece
 from jaxreg.data.tables.layout import COMMENT_MARKS, ROWS_OF_DATA, Layout, Role
 from jaxreg.data.tables.splitting import OpenQuote, Split, records, split
@@ -21,7 +22,6 @@ from jaxreg.data.tables.splitting import OpenQuote, Split, records, split
 _NULLS = {spelling for word in MISSING_NUMBER for spelling in (word, word.upper(), word.title())}
 _NO_MARK = "\x01"  # so that a number with any mark fails, while the file's is unknown
 _SHORT_BYTES = 1 << 20
-_PART = 1 << 19  # of a block, to search within the cache
 
 
 class TypedParser:
@@ -95,10 +95,9 @@ class TypedParser:
         self._mixed = {key for key in self._mixed if re.search(r"[^-+.,\deE ]", "".join(texts.get(key, "")))}
         suspect = self._lacks_figures(chunk)
         # A footer that a blank line in the block before has set apart makes a short block.
-        if len(block) > _SHORT_BYTES and not (suspect.any() or found.others or b"#" in block):
-            breaks = sum(np.count_nonzero(codes[i : i + _PART] == 10) for i in range(0, len(block), _PART))
-            if breaks == len(chunk) and block.endswith(b"\n"):
-                return Piece(chunk, lines := np.arange(1, breaks + 1), lines, (), len(chunk))
+        is_plain = len(block) > _SHORT_BYTES and not (suspect.any() or found.others or b"#" in block)
+        if is_plain and block.endswith(b"\n") and count_byte(block, b"\n") == len(chunk):
+            return Piece(chunk, lines := np.arange(1, len(chunk) + 1), lines, (), len(chunk))
 
         bounds = _line_bounds(block)
         lines = np.arange(1, (length := len(bounds) - 1) + 1)
@@ -145,7 +144,7 @@ def _line_bounds(block: bytes) -> np.ndarray:
 
     def after(code: int) -> np.ndarray:
         return np.concatenate(
-            [np.flatnonzero(codes[i : i + _PART] == code) + i + 1 for i in range(0, len(block), _PART)]
+            [np.flatnonzero(codes[i : i + PART] == code) + i + 1 for i in range(0, len(block), PART)]
         )
 
     ends = after(10)
