@@ -43,7 +43,10 @@ def command(capfd, houses):
 def start(houses, tmp_path):
     """Starts a command line as a process of its own, with a cache of its own."""
 
-    def popen(line, python=(), **settings):
+    def popen(line, python=(), before="", **settings):
+        if before:  # preexec_fn would run Python in a fork of JAX's threads, which can hang
+            replaced = "os.execv(sys.executable, [sys.executable, *sys.argv[1:]])"
+            python = ("-c", f"import os, signal, sys; {before}; {replaced}", *python)
         environment = {name: value for name, value in os.environ.items() if not name.startswith("JAX_COMP")}
         environment["JAXREG_CACHE"] = str(tmp_path / "cache")
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}

@@ -61,8 +61,8 @@ def test_a_signal_while_reading_a_pipe_leaves_nothing(start, tmp_path, monkeypat
     (spool := tmp_path / "spool").mkdir()
     monkeypatch.setenv("TMPDIR", str(spool))
     number = getattr(signal, name)
-    unignored = lambda: signal.signal(number, signal.SIG_DFL)  # noqa: E731
-    with start("fit -", stdin=subprocess.PIPE, preexec_fn=unignored) as running:
+    unignored = f"signal.signal(signal.{name}, signal.SIG_DFL)"
+    with start("fit -", stdin=subprocess.PIPE, before=unignored) as running:
         while not list(spool.glob(".jaxreg-*")) and running.poll() is None:
             time.sleep(0.02)
         running.send_signal(number)
@@ -80,19 +80,17 @@ def test_a_piped_table_leaves_nothing(process, houses, tmp_path, monkeypatch):
 
 
 def test_closed_streams_give_no_traceback(process):
-    done = process("fit houses.csv --save m.json", preexec_fn=lambda: os.close(1))
+    done = process("fit houses.csv --save m.json", before="os.close(1)")
     assert (done.status, done.err) == (2, "error: standard output is closed\n")
-    assert (
-        process("predict m.json houses.csv --out p.csv", preexec_fn=lambda: os.closerange(0, 3)).status == 0
-    )
+    assert process("predict m.json houses.csv --out p.csv", before="os.closerange(0, 3)").status == 0
     assert len(Path("p.csv").read_text().splitlines()) == 101
 
 
 def test_standard_output_by_name_is_appended_to(process):
     process("fit houses.csv --save m.json")
     Path("log").write_text("before\n")
-    append = lambda: os.dup2(os.open("log", os.O_WRONLY | os.O_APPEND), 1)  # noqa: E731
-    assert process("predict m.json houses.csv --out /dev/stdout", preexec_fn=append).status == 0
+    append = "os.dup2(os.open('log', os.O_WRONLY | os.O_APPEND), 1)"
+    assert process("predict m.json houses.csv --out /dev/stdout", before=append).status == 0
     lines = Path("log").read_text().splitlines()
     assert (lines[:2], len(lines)) == (["before", '"prediction"'], 102)
 
