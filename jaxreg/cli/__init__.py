@@ -8,6 +8,7 @@ import os
 import signal
 import sys
 import threading
+import time
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
@@ -68,10 +69,13 @@ def main() -> NoReturn:
     threading.stack_size(16 << 20)
     worker = threading.Thread(target=lambda: status.append(run(sys.argv[1:], own_process=True)), daemon=True)
     worker.start()
+    start = time.monotonic()
     while worker.is_alive():
         worker.join(0.1)
-    for stream in (sys.stdout, sys.stderr):
         with suppress(OSError):
+            console.show_time_since(start)
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError), console.clearing_status():
             stream.flush()
     _leave(status[-1])
 

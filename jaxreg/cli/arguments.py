@@ -39,18 +39,33 @@ def _or_auto(text: str) -> str | list[float]:
     return text if text == "auto" else _numbers(text)
 
 
-def _degrees(text: str) -> list[int]:
+def _wholes(text: str, least: int, most: int) -> list[int]:
     """`3`, `1,3,5` or `1:13`, which includes 13."""
-    degrees: list[int] = []
+    values: list[int] = []
     for part in text.split(","):
         try:
             first, last = map(int, part.split(":") if ":" in part else (part, part))
         except ValueError:
             raise argparse.ArgumentTypeError(f"{part!r} is neither a whole number nor FIRST:LAST") from None
-        if not 1 <= first <= last <= limits.MAX_DEGREE:
-            raise argparse.ArgumentTypeError(f"{part!r} must rise from 1 to at most {limits.MAX_DEGREE}")
-        degrees += range(first, last + 1)
-    return degrees
+        if not least <= first <= last <= most:
+            raise argparse.ArgumentTypeError(f"{part!r} must rise from {least} to at most {most:,}")
+        if len(values) + last - first > limits.MAX_RUNS:
+            raise argparse.ArgumentTypeError(f"the limit is {limits.MAX_RUNS:,} runs; use a coarser grid")
+        values += range(first, last + 1)
+    return values
+
+
+def _degrees(text: str) -> list[int]:
+    return _wholes(text, 1, limits.MAX_DEGREE)
+
+
+def _seeds(text: str) -> list[int]:
+    return _wholes(text, 0, 2**63 - 1)
+
+
+def _sizes(text: str) -> list[int | None]:
+    parts = ([None] if part == "all" else _wholes(part, 1, limits.MAX_STEPS) for part in text.split(","))
+    return [size for part in parts for size in part]
 
 
 def _start(text: str) -> tuple[list[float], float]:
@@ -112,7 +127,7 @@ def _add_fitting(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("model").add_argument
     add("--degree", type=_degrees, metavar="D", help="polynomial degree: 3, or in a sweep 1,3 or 1:13")
     add("--basis", metavar="orthogonal|power", help="for degrees above 1 (default: orthogonal)")
-    add("--scale", metavar="zscore|mean|max|none", help="how columns are scaled (default: zscore)")
+    add("--scale", type=_words, metavar="NAME", help="zscore (default), mean, max or none; a list compares")
     add("--l2", type=_or_auto, metavar="L", help="ridge strength, or auto; a list like --alpha's in a sweep")
     add("--l1", type=_or_auto, metavar="L", help="lasso strength, in the same way")
     add("--positive", action="store_true", default=None, help="keep every coefficient at or above 0")
@@ -124,14 +139,14 @@ def _add_fitting(parser: argparse.ArgumentParser) -> None:
     add("--intercept", action=argparse.BooleanOptionalAction, help="--no-intercept fits through the origin")
     folds = "a count, loo, blocks (consecutive rows), forward (train on the past), a column of labels, or 0"
     add("--folds", type=_count_or_name, metavar="K", help=f"{folds} for none")
-    add("--seed", type=int, metavar="N", help="for shuffling (default: 0)")
+    add("--seed", type=_seeds, metavar="N", help="for shuffling (default: 0); in a sweep 1,2 or 0:9")
 
     add = parser.add_argument_group("descent").add_argument
     add("--alpha", type=_or_auto, metavar="A", help="learning rate: 0.1, auto; in a sweep 0.1,1 or 1e-3:1:16")
     add("--steps", type=int, metavar="N", help="exactly this many updates")
     solvers = "auto, direct, newton, bfgs, gd, momentum, adam, lbfgs or sgd"
     add("--solver", type=_words, metavar="NAME", help=f"{solvers}; a list compares")
-    add("--batch-size", type=int, metavar="N", help="rows in a mini-batch")
+    add("--batch-size", type=_sizes, metavar="N", help="rows in a mini-batch; in a sweep 1,32,all")
     add("--epochs", type=int, metavar="N", help="passes of mini-batches")
     add("--schedule", metavar="NAME", help="constant, linear, cosine or invscaling")
     add("--start", type=_start, metavar="W1,...,B", help="scaled coefficients, then the intercept")
@@ -155,7 +170,7 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
         parser = commands.add_parser(
             name, prog=f"jaxreg {name}", usage=usage, help=summary, description=summary, allow_abbrev=False
         )
-        if name not in ("predict", "score"):
+        if name not in ("predict", "score", "show"):
             _add_fitting(parser)
         if name != "report":
             parser.add_argument("--json", action="store_true", help="print one JSON object")
@@ -166,6 +181,10 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     for parser, which in ((sweep, "best model"), (fit, "model")):
         parser.add_argument("--plot", metavar="PNG", help="draw the result")
         parser.add_argument("--save", metavar="MODEL", help=f"save the {which} as JSON")
+    sweep.add_argument("--save-runs", metavar="FILE", help="save the whole sweep, for jaxreg show")
+    show = command("show", "SAVED", "print a saved model or sweep")
+    show.add_argument("model", metavar="SAVED")
+    show.add_argument("--plot", metavar="PNG", help="draw it")
 
     predict = command("predict", "MODEL FILE", "predict with a saved model, one row for each row of the file")
     score = command("score", "MODEL FILE", "rate a saved model on new rows")

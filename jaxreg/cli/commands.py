@@ -8,20 +8,23 @@ import sys
 from argparse import Namespace
 from collections.abc import Hashable
 from contextlib import nullcontext
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from jaxreg.cli.console import Progress, as_flag, note, show, tell, with_flags
+from jaxreg.cli.console import Progress, as_flag, clearing_status, note, print_result, tell, with_flags
 from jaxreg.data.columns import Table
 from jaxreg.data.columns.encoding import Tally
 from jaxreg.data.tables import read_table, write_csv
 from jaxreg.objective.means import IDENTITY
-from jaxreg.plots import fit_figure, image_format, save, sweep_figure
+from jaxreg.plots import coefficients, fit_figure, image_format, learning_curves, panels, save, sweep_figure
 from jaxreg.report import render
-from jaxreg.results.model import Model, load
+from jaxreg.results.comparison import Comparison
+from jaxreg.results.loading import load
+from jaxreg.results.model import Model
 from jaxreg.results.sweep import Sweep
 from jaxreg.runtime.checks import given
-from jaxreg.runtime.errors import DivergenceError, InputError
+from jaxreg.runtime.errors import DivergenceError, InputError, printable
 from jaxreg.runtime.files import replacing, require_writable
 from jaxreg.runtime.strict_json import Json, strict, strict_fields
 from jaxreg.runtime.text import counted, data_used, sentence, short
@@ -31,6 +34,9 @@ from jaxreg.selection import fitting
 from jaxreg.selection.options import Options
 from jaxreg.selection.verification import check_losses
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 _PLOTTED_ROWS = 20_000
 _TABLE_SUFFIXES = (".csv", ".tsv", ".gz", ".parquet", ".xlsx", ".xls", ".ods")
 _READING = ("delimiter", "decimal", "header", "sheet", "skip", "dayfirst")
@@ -38,35 +44,23 @@ _COEFFICIENT_KEYS = ("coef", "intercept", "stderr", "intercept_stderr", "pvalue"
 _MODEL_KEYS = (
     *("target", "features", *_COEFFICIENT_KEYS, "coef_reproduces", "baselines", "r2", "rmse", "cost"),
     *("cv_mse", "status", "solver", "loss", "alpha", "degree", "l2", "delta", "rows", "dropped_rows"),
-    *(
-        "l1",
-        "positive",
-        "quantile",
-        "classes",
-        "cv_loss",
-        "covariance",
-        "adjusted_r2",
-        "f_statistic",
-        "f_pvalue",
-    ),
-    *("aic", "deviance", "dispersion"),
+    *("l1", "positive", "quantile", "classes", "cv_loss", "covariance", "adjusted_r2", "f_statistic"),
+    *("f_pvalue", "aic", "deviance", "dispersion"),
 )
 
 
 def sweep(arguments: Namespace) -> int:
     table, options = _open(arguments)
-    runs = fitting.sweep(table, **options | {"progress": Progress("descending")})
+    runs = fitting.sweep(table, **options | {"progress": Progress("fitting")})
+    if arguments.save_runs:
+        runs.save(arguments.save_runs)
     try:
         best, failure = runs.best, None
     except (DivergenceError, InputError) as error:
         best, failure = None, error
     if best:
         note(*best.notes[len(runs.notes) :])
-    if arguments.json:
-        _show_json(_sweep_json(runs))
-    else:
-        used = data_used(runs.target, runs.columns, runs.rows)
-        show(f"{used}\n\n{runs}" + (f"\n\n{sentence(with_flags(runs.advice))}" if best else ""))
+    _show_sweep(runs, arguments.json)
     if arguments.save and best:
         best.save(arguments.save)
     if arguments.plot:
@@ -78,44 +72,80 @@ def sweep(arguments: Namespace) -> int:
     return 0
 
 
-def _sweep_json(runs: Sweep) -> Json:
+def _show_sweep(runs: Comparison, as_json: bool) -> None:
     best = runs.best_index_or_none
-    about = {
-        "target": runs.target,
-        "loss": runs.loss,
-        "features": runs.columns,
-        "rows": runs.rows,
-        "dropped_rows": runs.dropped_rows,
+    about: dict[str, object] = {
         "best": best,
-        "simplest": None if best is None else runs.simplest_index,
         "alpha_max": runs.alpha_max[best or 0],
         "advice": with_flags(runs.advice),
-        "notes": list(map(with_flags, runs.notes)),
     }
+    lines = [str(runs), *[sentence(with_flags(runs.advice))] * (best is not None)]
+    if isinstance(runs, Sweep):
+        lines.insert(0, data_used(runs.target, runs.columns, runs.rows))
+        about |= {name: getattr(runs, name) for name in ("target", "loss", "rows", "dropped_rows")}
+        about |= {"features": runs.columns, "notes": list(map(with_flags, runs.notes))}
+        about["simplest"] = None if best is None else runs.simplest_index
+    if not as_json:
+        return print_result("\n\n".join(lines))
     rows = zip(*(strict(getattr(runs, key)) for key in runs.COLUMNS), strict=True)
-    return {**strict_fields(about), "runs": [dict(zip(runs.COLUMNS, row, strict=True)) for row in rows]}
+    return _show_json(
+        {**strict_fields(about), "runs": [dict(zip(runs.COLUMNS, row, strict=True)) for row in rows]}
+    )
 
 
 def fit(arguments: Namespace) -> int:
     table, options = _open(arguments)
-    model = fitting.fit(table, **options | {"progress": Progress("descending")})
+    model = fitting.fit(table, **options | {"progress": Progress("fitting")})
     if arguments.save:
         model.save(arguments.save)
-    if arguments.json:
-        withheld = () if model.coef_reproduces else _COEFFICIENT_KEYS
-        result = {key: None if key in withheld else getattr(model, key) for key in _MODEL_KEYS}
-        said = {"about_errors": with_flags(model.about_errors), "notes": list(map(with_flags, model.notes))}
-        _show_json(strict(result | said))
-    else:
-        show(model.to_text(spell=as_flag))
+    _show_model(model, arguments.json)
     if arguments.plot:
         save(fit_figure(model, lambda: sample_rows(table, None, options, _PLOTTED_ROWS)), arguments.plot)
     return 0
 
 
+def _show_model(model: Model, as_json: bool) -> None:
+    if not as_json:
+        return print_result(model.to_text(spell=as_flag))
+    withheld = () if model.coef_reproduces else _COEFFICIENT_KEYS
+    result = {key: None if key in withheld else getattr(model, key) for key in _MODEL_KEYS}
+    said = {"about_errors": with_flags(model.about_errors), "notes": list(map(with_flags, model.notes))}
+    return _show_json(strict(result | said))
+
+
+def show(arguments: Namespace) -> int:
+    _protect_inputs(arguments)
+    saved = load(arguments.model)
+    note(*getattr(saved, "notes", ()))
+    if isinstance(saved, Model):
+        _show_model(saved, arguments.json)
+    else:
+        _show_sweep(saved, arguments.json)
+    if arguments.plot:
+        save(_without_rows(saved) if isinstance(saved, Model) else sweep_figure(saved), arguments.plot)
+    return 0
+
+
+def _without_rows(model: Model) -> "Figure":
+    curves = model.alpha is not None
+    figure, axes = panels(1 + curves)
+    coefficients(model, axes[0])
+    if curves:
+        learning_curves(model, axes[1])
+    return figure
+
+
+def _saved_model(path: str) -> Model:
+    """Or a saved sweep's best."""
+    saved = load(path)
+    if not isinstance(saved, Model | Sweep):
+        raise InputError(f"{printable(path, 200)} is a sweep of a cost, which has no model")
+    return saved if isinstance(saved, Model) else saved.best
+
+
 def predict(arguments: Namespace) -> int:
     _protect_inputs(arguments)
-    model, table = load(arguments.model), _read(arguments)
+    model, table = _saved_model(arguments.model), _read(arguments)
     keep = _column_names(arguments.keep or [], table)
     bounded = arguments.interval or arguments.level is not None
     of_mean = arguments.confidence or (bounded and model.mean != IDENTITY)
@@ -141,7 +171,8 @@ def predict(arguments: Namespace) -> int:
         for X, kept in model.encoding.encode_keeping(table, keep, tally):
             columns = _predicted(model, X, interval, level)
             if stream and len(X):
-                write_csv(stream, [*keep, *names], [*kept, *columns], header=rows == 0)
+                with clearing_status():
+                    write_csv(stream, [*keep, *names], [*kept, *columns], header=rows == 0)
             if arguments.json:
                 held.append(columns)
             rows += len(X)
@@ -175,13 +206,13 @@ def _predicted(model: Model, X: np.ndarray, interval: str | None, level: float) 
 
 
 def score(arguments: Namespace) -> int:
-    model, table = load(arguments.model), _read(arguments)
+    model, table = _saved_model(arguments.model), _read(arguments)
     figures = model.score(table, arguments.target, weights=arguments.weights)
     note(*table.notes)
     if arguments.json:
         _show_json(strict(figures))
     else:
-        show(
+        print_result(
             aligned([(name, f"{x:,}" if isinstance(x, int) else short(x, 6)) for name, x in figures.items()])
         )
     return 0
@@ -195,7 +226,7 @@ def check(arguments: Namespace) -> int:
         about = {"ok": checked.ok, "target": checked.target, "features": checked.columns}
         _show_json(strict({**about, "losses": checked}))
     else:
-        show(str(checked))
+        print_result(str(checked))
     return 0 if checked.ok else 1
 
 
@@ -209,11 +240,11 @@ def report(arguments: Namespace) -> int:
     return 0
 
 
-COMMANDS = {command.__name__: command for command in (sweep, fit, predict, score, check, report)}
+COMMANDS = {command.__name__: command for command in (sweep, fit, predict, score, show, check, report)}
 
 
 def _show_json(result: Json) -> None:
-    show(json.dumps(result, allow_nan=False))
+    print_result(json.dumps(result, allow_nan=False))
 
 
 def _read(arguments: Namespace) -> Table:
@@ -223,8 +254,6 @@ def _read(arguments: Namespace) -> Table:
 
 def _open(arguments: Namespace) -> tuple[Table, Options]:
     _protect_inputs(arguments)
-    if getattr(arguments, "plot", None):
-        image_format(arguments.plot)  # refuses an unknown suffix before any work
     table = _read(arguments)
     flags = {name: value for name, value in vars(arguments).items() if name in Options.__annotations__}
     for name in ("features", "ignore", "categorical"):
@@ -243,8 +272,8 @@ def _protect_inputs(arguments: Namespace) -> None:
     """Before any work: every output can be written, and would replace neither an input nor another output."""
     flags = vars(arguments)
     taken = {_identity(flags[name]): "an input" for name in ("file", "model") if flags.get(name)}
-    for flag in ("save", "plot", "out"):
-        if (path := flags.get(flag)) is None:
+    for flag in ("save", "save-runs", "plot", "out"):
+        if (path := flags.get(flag.replace("-", "_"))) is None:
             continue
         folder = os.path.dirname(os.path.realpath(path))
         if path in ("", "-") or os.path.isdir(path) or not os.path.isdir(folder):
@@ -256,6 +285,8 @@ def _protect_inputs(arguments: Namespace) -> None:
             raise InputError(f"--{flag} does not write a {kind} file; choose another name")
         require_writable(path)
         taken[identity] = f"the output of --{flag}"
+    if flags.get("plot"):
+        image_format(arguments.plot)
 
 
 def _identity(path: str) -> Hashable:

@@ -3,12 +3,46 @@
 import re
 import shlex
 import sys
+import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from jaxreg.runtime.errors import JaxregError, Keyword, printable, spelled
 
 _QUIET_SECONDS = 1.0
 _ERASE_LINE = "\r\x1b[K"
+
+
+class _StatusLine:
+    """The last line of a terminal, which two threads write."""
+
+    def __init__(self) -> None:
+        self._lock, self._shown, self.written = threading.Lock(), False, 0.0
+
+    def write(self, text: str) -> None:
+        with self._lock:
+            print(_ERASE_LINE + text, end="", file=sys.stderr, flush=True)
+            self._shown, self.written = True, time.monotonic()
+
+    @contextmanager
+    def cleared(self) -> Iterator[None]:
+        with self._lock:
+            if self._shown:
+                print(_ERASE_LINE, end="", file=sys.stderr, flush=True)
+            self._shown = False
+            yield
+
+
+_line = _StatusLine()
+clearing_status = _line.cleared
+
+
+def show_time_since(start: float) -> None:
+    """For work that cannot tell how far it has come, such as compiling or one long factorisation."""
+    now = time.monotonic()
+    if now - start > 1.5 * _QUIET_SECONDS and now - _line.written > _QUIET_SECONDS and sys.stderr.isatty():
+        _line.write(f"working, {now - start:.0f} s")
 
 
 def as_flag(keyword: Keyword) -> str:
@@ -29,7 +63,8 @@ def with_flags(said: str | BaseException) -> str:
 
 def tell(label: str, said: str | BaseException) -> None:
     line = printable(f"{label} {with_flags(said)}", 2000)
-    print(_ERASE_LINE * sys.stderr.isatty() + line, file=sys.stderr, flush=True)
+    with _line.cleared():
+        print(line, file=sys.stderr, flush=True)
 
 
 def note(*notes: str | BaseException) -> None:
@@ -37,10 +72,9 @@ def note(*notes: str | BaseException) -> None:
         tell("note:", each)
 
 
-def show(result: str) -> None:
-    if sys.stderr.isatty():
-        print(_ERASE_LINE, end="", file=sys.stderr, flush=True)
-    print(result)
+def print_result(result: str) -> None:
+    with _line.cleared():
+        print(result, flush=True)
 
 
 class Progress:
@@ -54,7 +88,9 @@ class Progress:
         self._due = self._due or now + _QUIET_SECONDS
         if now < self._due or done >= total:
             return
-        terminal = sys.stderr.isatty()
-        line = f"{self._activity} {done / total:4.0%}"
-        print(_ERASE_LINE + line if terminal else line + "\n", end="", file=sys.stderr, flush=True)
+        terminal, line = sys.stderr.isatty(), f"{self._activity} {done / total:4.0%}"
+        if terminal:
+            _line.write(line)
+        else:
+            print(line, file=sys.stderr, flush=True)
         self._due = now + (0.1 if terminal else 5)

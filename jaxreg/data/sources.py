@@ -124,7 +124,7 @@ class Arrays:
         with float64_on_devices(X):
             self.batch = Batch(self.encoding.encode_array(X), *rest)
 
-    def scan[Result](self, reducer: Callable[[Iterator[Batch]], Result]) -> Result:
+    def scan[Result](self, reducer: Callable[[Iterator[Batch]], Result], packed: bool = False) -> Result:
         """The pass over the rows notices bad values anyway, so they are looked for only once it has."""
         try:
             return reducer(iter([self.batch]))

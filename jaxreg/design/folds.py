@@ -231,7 +231,8 @@ def check_size(columns: int, form: Form, rows: int, folds: int) -> None:
     limits.refuse_above(
         limits.MAX_SUMMARY_VALUES,
         sets * min(rows, width + 1) * (width + 1),
-        request + (f" with {folds:,} folds" if folds > 1 else ""),
+        request
+        + (" with a fold for each row" if folds == rows > 1 else f" with {folds:,} folds" * (folds > 1)),
         "values for its summary",
         "use fewer columns or folds, or a lower degree",
     )

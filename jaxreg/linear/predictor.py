@@ -98,6 +98,7 @@ class Uncertainty(NamedTuple):
     """A row of the factor for the fit at the terms' mean. None if its error is independent, and sigma's."""
     noise: float | None = None
     """The standard deviation of a new observation, if it has just one."""
+    asked: bool = False
 
     def of_mean(self, terms: np.ndarray) -> np.ndarray:
         """The standard error of the linear predictor at each row of terms, measured from the origin."""

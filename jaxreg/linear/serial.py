@@ -6,6 +6,7 @@ import numpy as np
 
 from jaxreg.design.batch import Batch
 from jaxreg.design.folds import select
+from jaxreg.design.packed import Packing
 from jaxreg.runtime.linalg import EPS
 
 _STRETCHES, _STRETCH_ROWS, _MOST_VALUES = 4, 512, 1 << 17
@@ -38,13 +39,15 @@ class Stretches(NamedTuple):
         return float(near) if near > least and far > -strong / 2 else None
 
 
-def stretches_of(batch: Batch) -> Stretches:
+def stretches_of(batch: Batch, packing: Packing | None) -> Stretches:
     """Copies, on the host."""
-    count, length = len(batch.y), max(64, min(_STRETCH_ROWS, _MOST_VALUES // (_STRETCHES * batch.X.shape[1])))
+    count, width = len(batch.y), batch.X.shape[1] + (packing.size if packing else 0)
+    length = max(64, min(_STRETCH_ROWS, _MOST_VALUES // (_STRETCHES * width)))
     rows = batch._replace(labels=None, clusters=None)
     if count <= _STRETCHES * length:
         length = count
     else:
         starts = np.arange(_STRETCHES) * (count - length) // (_STRETCHES - 1)
         rows = select(rows, (starts[:, None] + np.arange(length)).ravel())
+    rows = rows._replace(X=packing.unpacked(rows.X)) if packing else rows
     return Stretches(Batch._make(None if part is None else np.array(part, float) for part in rows), length)

@@ -54,6 +54,7 @@ class How(NamedTuple):
     covariance: str
     equal_precision: bool
     intercept: bool
+    covariance_asked: bool
 
 
 @dataclass
@@ -245,7 +246,8 @@ class Fits:
             predictor=predictor,
             about_errors=about_errors,
             **statistics._asdict(),
-            uncertainty=uncertainty,
+            uncertainty=uncertainty and uncertainty._replace(asked=self.how.covariance_asked),
+            initial_cost=_optional(runs.initial[run]),
             coef=self.plain[run, terms].copy(),
             intercept=float(self.plain[run, 0]),
             stderr=stderr,

@@ -186,7 +186,10 @@ class Comparison:
 
     def _stepping_like(self, run: int) -> np.ndarray:
         """The runs whose rates can be compared with this one's."""
-        labels, batches = self.runs.labels, np.nan_to_num(self.runs.labels.get("batch_size", 0 * self.cost))
+        labels, batches = (
+            self.runs.labels,
+            np.nan_to_num(self.runs.labels.get("batch_size", np.zeros(len(self)))),
+        )
         scales = labels.get("scale", self.solver)
         return (self.solver == self.solver[run]) & (scales == scales[run]) & (batches == batches[run])
 

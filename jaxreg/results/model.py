@@ -4,7 +4,7 @@ __lazy_modules__ = ["jax", "jaxreg.results.model_format"]
 
 import os
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple, cast
@@ -19,11 +19,11 @@ from jaxreg.data.columns.outcomes import require_accepted
 from jaxreg.data.columns.table import rows_from
 from jaxreg.data.sources import as_numbers, checked_sizes
 from jaxreg.design.host_rows import in_blocks
-from jaxreg.linear.predictor import Predictor, Uncertainty
+from jaxreg.linear.predictor import CLASSICAL, Predictor, Uncertainty
 from jaxreg.linear.tails import f_tail
-from jaxreg.objective.losses import LOSSES, SQUARED, Loss, loss_for
-from jaxreg.objective.means import CUSTOM, IDENTITY, mean_of
-from jaxreg.results.model_format import read, write
+from jaxreg.objective.losses import LOSSES, SQUARED, Loss
+from jaxreg.objective.means import IDENTITY, mean_of
+from jaxreg.results.model_format import write
 from jaxreg.results.model_text import INTERCEPT, text_of
 from jaxreg.results.scoring import Score, score_of, values_of
 from jaxreg.runtime.arrays import float64_on_devices, is_traced
@@ -46,6 +46,7 @@ INTERVALS = ("confidence", "prediction")
 _PROBES = 256
 _VISIBLE = 1e-3  # the share of the predictions' range by which printed coefficients may miss them
 _FULL_DIGITS = 17
+_SMALL_COVARIANCE = 200  # terms; a larger one is saved only if it was asked for
 
 
 class Printed(NamedTuple):
@@ -75,6 +76,7 @@ class Model:
     shift: np.ndarray
     divisor: np.ndarray
     status: str
+    initial_cost: float | None
     cost: float
     r2: float
     rmse: float
@@ -319,6 +321,9 @@ class Model:
         if kind not in INTERVALS:
             raise unknown("kind of interval", kind, INTERVALS)
         uncertainty, predictor = self._uncertainty(level), self.predictor
+        if not len(uncertainty.factor):
+            problem = "this model was saved without the covariance that intervals need; fit it with "
+            raise InputError(problem, Keyword("covariance", CLASSICAL))
         if (noise := uncertainty.noise if kind == "prediction" else 0) is None:
             problem = f"{printable(self.loss)} loss gives no bounds for a new observation; for the mean, set "
             raise InputError(problem, Keyword("kind", "confidence"))
@@ -390,10 +395,10 @@ class Model:
         """Writes versioned JSON, atomically. `jaxreg.load` gives back bit-identical predictions."""
         if self.status == "diverged":
             raise DivergenceError("this run diverged, so there is no model to save")
-        write(
-            path,
-            {field.name: getattr(self, field.name) for field in fields(self) if field.name != "own_loss"},
-        )
+        saved = {field.name: getattr(self, field.name) for field in fields(self) if field.name != "own_loss"}
+        if self.uncertainty and not self.uncertainty.asked and len(self.coef) > _SMALL_COVARIANCE:
+            saved["uncertainty"] = self.uncertainty._replace(factor=np.empty((0, 0)), at_mean=None)
+        write(path, saved)
 
     def __repr__(self) -> str:
         return self.to_text(most=40)
@@ -404,16 +409,3 @@ class Model:
             f"the slope of {printable(c.name)} is per {c.unit[:-1]}" for c in self.encoding.columns if c.unit
         )
         return "\n".join([text_of(self, most, spell), *units])
-
-
-def load(path: str | os.PathLike[str], loss: Loss | None = None) -> Model:
-    """Opens a file written by `Model.save`. It holds no code, so `loss` gives back one of your own."""
-    build: Callable[..., Model] = Model
-    model = build(**read(path), own_loss=None if loss is None else loss_for(loss))
-    if model.own_loss and (model.own_loss.name, model.own_loss.mean_name) != (model.loss, model.mean):
-        raise InputError(f"this model was fitted with {printable(model.loss)} loss and the mean {model.mean}")
-    if model.mean == CUSTOM and loss is None:
-        raise InputError(
-            "this model's mean is a function of your own, so open it with jaxreg.load(path, loss=...)"
-        )
-    return model

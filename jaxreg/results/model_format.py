@@ -20,7 +20,16 @@ from jaxreg.runtime.strict_json import Json, strict_fields
 FORMAT, VERSION = "jaxreg-model", 2
 
 _NUMBERS = ("intercept", "scaled_intercept", "cost", "r2", "rmse")
-_ADDED_NUMBERS = ("quantile", "cv_loss", "adjusted_r2", "f_statistic", "aic", "deviance", "dispersion")
+_ADDED_NUMBERS = (
+    "initial_cost",
+    "quantile",
+    "cv_loss",
+    "adjusted_r2",
+    "f_statistic",
+    "aic",
+    "deviance",
+    "dispersion",
+)
 _OPTIONAL_NUMBERS = ("intercept_stderr", "alpha", "delta", "cv_mse", *_ADDED_NUMBERS)
 _PER_TERM = ("coef", "scaled_coef", "shift", "divisor")
 _TEXTS = ("target", "status", "solver", "loss", "scale", "basis", "mean")
@@ -69,11 +78,11 @@ def read(path: str | os.PathLike[str]) -> dict[str, object]:
 def _from_version_1(model: dict[str, Json]) -> dict[str, Json]:
     """Its polynomials hold every product of indicators, and it predicts for any combination of categories."""
     predictor = _typed(model, "predictor", dict)
-    basis = {**_typed(predictor, "basis", dict), "groups": []}
+    basis = {**_typed(predictor, "basis", dict), "groups": [], "recurrence": []}
     errors = None
     if model["uncertainty"] is not None:
         old = _typed(model, "uncertainty", dict)
-        errors = {**old, "kind": CLASSICAL, "at_mean": None, "noise": old["sigma"]}
+        errors = {**old, "kind": CLASSICAL, "at_mean": None, "noise": old["sigma"], "asked": True}
     added: dict[str, Json] = dict.fromkeys((*_ADDED_NUMBERS, "rank"))
     added |= {
         "l1": 0,
@@ -132,7 +141,10 @@ def _predictor(stored: dict[str, Json], columns: int) -> Predictor:
     low, high = (_array(basis, end, columns, finite=True) for end in ("low", "high"))
     groups = _counts(basis, "groups", -1).tolist()
     _require(len(groups) in (0, columns) and min(groups, default=0) >= ALONE, "its groups are out of range")
-    form = Form(degree, _typed(basis, "through_origin", bool), tuple(groups))
+    steps = _array(basis, "recurrence", 3, -1, columns, finite=True).tolist() if basis["recurrence"] else []
+    _require(not steps or (len(steps[0]) >= degree and np.all(steps[0])), "its recurrence is incomplete")
+    recurrence = tuple(tuple(map(tuple, part)) for part in steps)
+    form = Form(degree, _typed(basis, "through_origin", bool), tuple(groups), recurrence)
     terms = form.width(columns)
     blind = None if stored["blind"] is None else _array(stored, "blind", 1 + terms, -1, finite=True)
     origin, slopes = (_array(stored, name, terms, finite=True) for name in ("origin", "slopes"))
@@ -141,7 +153,7 @@ def _predictor(stored: dict[str, Json], columns: int) -> Predictor:
 
 
 def _uncertainty(stored: dict[str, Json], terms: int) -> Uncertainty:
-    factor = _array(stored, "factor", terms, -1, finite=True)
+    factor = np.empty((0, 0)) if stored["factor"] == [] else _array(stored, "factor", terms, -1, finite=True)
     offset = _array(stored, "offset", terms, finite=True)
     sigma, weight = (float(_array(stored, name, finite=True)) for name in ("sigma", "weight"))
     freedom = np.inf if stored["freedom"] is None else float(_array(stored, "freedom", finite=True))
@@ -158,6 +170,7 @@ def _uncertainty(stored: dict[str, Json], terms: int) -> Uncertainty:
         _typed(stored, "kind", str),
         at_mean,
         noise,
+        _typed(stored, "asked", bool),
     )
 
 

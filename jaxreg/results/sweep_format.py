@@ -92,6 +92,7 @@ def _how(stored: Record, own_loss: Loss | None) -> How:
         stored.text("covariance"),
         stored.plain("equal_precision", bool),
         stored.plain("intercept", bool),
+        stored.plain("covariance_asked", bool),
     )
 
 

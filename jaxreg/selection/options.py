@@ -69,6 +69,7 @@ class Settings(NamedTuple):
     """The penalties whose strengths are still fractions of a scale that the data will give."""
     positive: bool
     covariance: str
+    covariance_asked: bool
     start: np.ndarray | None
     scales: list[str]
     seeds: list[int]
@@ -184,6 +185,7 @@ def settle(options: Mapping[str, object], sweeping: bool) -> Settings:
         automatic=automatic,
         positive=positive,
         covariance=_covariance(options),
+        covariance_asked="covariance" in options or "clusters" in options,
         start=start,
         scales=scales,
         seeds=seeds,

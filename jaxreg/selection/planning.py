@@ -129,6 +129,7 @@ def _run_part(training: Training, leave_one_out: bool) -> Fits | None:
         settings.covariance,
         training.equal_precision,
         settings.intercept,
+        settings.covariance_asked,
     )
     fits = Fits(
         runs, settings.models, training.summary, moments, designs, conditioning, how, training.stretches

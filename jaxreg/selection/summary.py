@@ -9,13 +9,14 @@ from typing import Unpack
 
 import numpy as np
 
-from jaxreg.data.columns import Data, Encoding, as_table
+from jaxreg.data.columns import Data, Dataset, Encoding, as_table
 from jaxreg.data.sources import Source, open_source
 from jaxreg.design.basis import Basis
 from jaxreg.design.batch import Batch
 from jaxreg.design.folds import Folds, dealt, reduce_folds
 from jaxreg.design.moments import Moments
 from jaxreg.design.terms import Form, Recurrence
+from jaxreg.linear.serial import Stretches, stretches_of
 from jaxreg.results.summary import Summary
 from jaxreg.runtime.arrays import float64_on_devices
 from jaxreg.runtime.checks import given
@@ -89,10 +90,11 @@ def summarize_source(
     settings: Settings,
     counted: bool,
     rows_before: int = 0,
-    glimpse: Callable[[Batch, Form], None] | None = None,
+    glimpse: Callable[[Stretches, Form], None] | None = None,
     recurrence: Recurrence = (),
 ) -> Summary:
-    """`counted`: the rows' weights are counts. `glimpse` is shown the first batch."""
+    """`counted`: the rows' weights are counts. `glimpse` is shown some of the first batch."""
+    packed = max(settings.degrees) == 1 and settings.placement is None and isinstance(source, Dataset)
 
     def reduce(batches: Iterator[Batch]) -> Folds:
         settings.check_against(source.encoding)
@@ -100,15 +102,16 @@ def summarize_source(
             map(settings.net, batches),
             settings.form(source.encoding)._replace(recurrence=recurrence),
         )
+        packing = source.encoding.packing if packed else None
         if glimpse and (first := next(batches, None)):
-            glimpse(first, form)
+            glimpse(stretches_of(first, packing), form)
             batches = itertools.chain([first], batches)
             del first
         labelled = dealt(batches, settings.folding, rows_before)
-        return reduce_folds(labelled, form, settings.placement, None)
+        return reduce_folds(labelled, form, settings.placement, packing)
 
     with np.errstate(all="ignore"):
-        folds = source.scan(reduce)
+        folds = source.scan(reduce, packed)
     observations = float((folds.moments.weight if counted else folds.moments.rows).sum())
     return Summary(
         folds, source.encoding, source.target, observations, source.dropped_rows, tuple(source.notes)

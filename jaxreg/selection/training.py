@@ -27,7 +27,7 @@ from jaxreg.design.moments import Moments, concatenate
 from jaxreg.design.reduction import reduce_rows, rows_on
 from jaxreg.design.terms import Form
 from jaxreg.linear.predictor import CLASSICAL
-from jaxreg.linear.serial import Stretches, stretches_of
+from jaxreg.linear.serial import Stretches
 from jaxreg.objective.losses import Loss
 from jaxreg.optimize.newton import Local
 from jaxreg.results.summary import Summary
@@ -98,10 +98,15 @@ class Training:
         )
         summary = None
 
-        def glimpse(batch: Batch, form: Form) -> None:
-            self.stretches = stretches_of(batch)
+        def glimpse(stretches: Stretches, form: Form) -> None:
+            self.stretches = stretches
             # Terms that are nearly orthogonal save a second pass, which for so many is most of the work.
-            if self.whole_here and any_basis and degree > 2 and form.width(batch.X.shape[1]) > _MANY_TERMS:
+            if (
+                self.whole_here
+                and any_basis
+                and degree > 2
+                and form.width(stretches.rows.X.shape[1]) > _MANY_TERMS
+            ):
                 raise _ManyTerms
 
         with suppress(_ManyTerms):

@@ -153,23 +153,23 @@ class Dataset:
             labels += labelled_columns(head if set(spare) <= set(names) else table.head(spare))
         self._findings = Findings(Kinds(table, head, names, request.categorical, na), labels, spare)
 
-    def scan[Result](self, reducer: Callable[[Iterator[Batch]], Result]) -> Result:
+    def scan[Result](self, reducer: Callable[[Iterator[Batch]], Result], packed: bool = False) -> Result:
         """Returns `reducer(batches)`. The reducer may be cut short by an exception and called afresh.
 
         That lets a large table be read only once: the encoding is guessed from its first rows, and a second
-        pass is needed only if later rows change it.
+        pass is needed only if later rows change it. If `packed`, the batches follow `encoding.packing`.
         """
         while not self._surveyed:
             with suppress(Revised), closing((survey := self._survey()).read()) as unread:
                 self.target = survey.target
-                results = self._first_pass(survey, unread, reducer)
+                results = self._first_pass(survey, unread, reducer, packed)
                 self._conclude(survey)
                 if results:
                     return results[0]
         if self._held is not None:
-            return reducer(self._batches(self._held))
+            return reducer(self._batches(self._held, packed))
         with closing(Survey(self._table, self._request, self._findings).read()) as unread:
-            return reducer(self._batches(unread))
+            return reducer(self._batches(unread, packed))
 
     def _survey(self) -> Survey:
         try:
@@ -180,7 +180,11 @@ class Dataset:
             raise
 
     def _first_pass[Result](
-        self, survey: Survey, unread: Iterator[Rows], reducer: Callable[[Iterator[Batch]], Result]
+        self,
+        survey: Survey,
+        unread: Iterator[Rows],
+        reducer: Callable[[Iterator[Batch]], Result],
+        packed: bool,
     ) -> list[Result]:
         """Completes the survey. Returns the reducer's result in a list if it could be had along the way."""
         ahead: deque[Rows] = deque()
@@ -207,7 +211,7 @@ class Dataset:
             self.encoding = survey.encoding()
             if self.encoding.names:
                 with suppress(_EncodingChanged):
-                    results.append(reducer(self._batches(confirmed())))
+                    results.append(reducer(self._batches(confirmed(), packed)))
         deque(unread, maxlen=0)
         return results if results and survey.encoding() == self.encoding else []
 
@@ -219,10 +223,10 @@ class Dataset:
         self.notes = survey.notes()
         self._surveyed = True
 
-    def _batches(self, source: Iterable[Rows]) -> Iterator[Batch]:
+    def _batches(self, source: Iterable[Rows], packed: bool) -> Iterator[Batch]:
         for rows in source:
-            for span, X in self.encoding.designs(rows.numbers, rows.levels):
-                X, offset = self.encoding.split(X)
+            for span, X in self.encoding.designs(rows.numbers, rows.levels, packed):
+                X, offset = self.encoding.split(X, packed)
                 self._require_defined(X, offset, rows, span.start)
                 extras = (rows.weights, rows.labels, rows.offset, rows.clusters)
                 batch = Batch(

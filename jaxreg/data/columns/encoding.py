@@ -17,11 +17,13 @@ from jaxreg.data.columns.names import Names, as_tuple, default_names, quoted
 from jaxreg.data.columns.reading import Input, MissingCodes, Reader, cell_error
 from jaxreg.data.columns.table import Chunk, Matrix, Table, Text, take_columns
 from jaxreg.design.batch import rows_per_batch
+from jaxreg.design.packed import Packing
 from jaxreg.runtime.errors import InputError, Keyword, listing
 from jaxreg.runtime.strict_json import Json, strict_fields
 
 MAX_LEVELS = 1000
 MAX_INDICATORS = 10_000
+_WORTH_PACKING = 40  # levels
 
 
 @dataclass
@@ -76,6 +78,28 @@ class Encoding:
             levels = self._indicated.get(name)
             groups += [-1] if levels is None else [categories.index(name)] * len(levels)
         return tuple(groups)
+
+    @cached_property
+    def _packed(self) -> str | None:
+        largest = max(
+            (name for name in self.features if name in self._levels),
+            key=lambda name: len(self._levels[name]),
+            default=None,
+        )
+        return largest if largest and len(self._levels[largest]) > _WORTH_PACKING else None
+
+    @cached_property
+    def packing(self) -> Packing | None:
+        """How `design` packs the largest category, if it has enough levels to be worth that."""
+        if self._packed is None:
+            return None
+        before = self.features[: self.features.index(self._packed)]
+        return Packing(
+            sum(len(self._indicated.get(name, [name])) for name in before), len(self._indicated[self._packed])
+        )
+
+    def _width(self, packed: bool) -> int:
+        return len(self.names) - (self.packing.size - 1 if packed and self.packing else 0)
 
     @property
     def baselines(self) -> dict[str, str]:
@@ -214,15 +238,20 @@ class Encoding:
                 rows, tally.first_unseen = rows | unseen, tally.first_unseen or str(error)
         return rows
 
-    def designs(self, numbers: np.ndarray, levels: Mapping[str, Text]) -> Iterator[tuple[slice, np.ndarray]]:
+    def designs(
+        self, numbers: np.ndarray, levels: Mapping[str, Text], packed: bool = False
+    ) -> Iterator[tuple[slice, np.ndarray]]:
         """`design` for successive slices of rows, small enough that new columns take little memory."""
-        count = 1 if self._is_identity else max(1, round(len(numbers) / rows_per_batch(len(self.names))))
+        count = 1 if self._is_identity else max(1, round(len(numbers) / rows_per_batch(self._width(packed))))
         step = 1 + len(numbers) // count
         for start in range(0, len(numbers), step):
             rows = slice(start, start + step)
-            yield rows, self.design(numbers[rows], {name: levels[name].take(rows) for name in self._levels})
+            yield (
+                rows,
+                self.design(numbers[rows], {name: levels[name].take(rows) for name in self._levels}, packed),
+            )
 
-    def design[M: Matrix](self, numbers: M, levels: Mapping[str, Text]) -> M:
+    def design[M: Matrix](self, numbers: M, levels: Mapping[str, Text], packed: bool = False) -> M:
         """The encoded matrix, from a matrix of the numeric inputs and the levels of the others."""
         xp = numbers.__array_namespace__()
         if self._means is not None:
@@ -239,14 +268,16 @@ class Encoding:
                 defined &= xp.isfinite(columns[name])
             columns[derived.name] = xp.where(defined, values, xp.nan)
         blocks = {name: xp.expand_dims(column, axis=0) for name, column in columns.items()}
-        blocks |= {
-            name: indicators(known, levels[name], self._first(name)) for name, known in self._levels.items()
-        }
+        for name, known in self._levels.items():
+            if packed and name == self._packed:
+                blocks[name] = positions_in(known, levels[name])[None] - float(self._first(name))
+            else:
+                blocks[name] = indicators(known, levels[name], self._first(name))
         return xp.concat([blocks[name] for name in (*self.features, *[""] * len(offset))]).T
 
-    def split(self, encoded: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+    def split(self, encoded: np.ndarray, packed: bool = False) -> tuple[np.ndarray, np.ndarray | None]:
         """The columns that `names` describes, and the offset if these rows have one."""
-        width = len(self.names)
+        width = self._width(packed)
         return (encoded[:, :width], encoded[:, width]) if encoded.shape[1] > width else (encoded, None)
 
     def to_json(self) -> dict[str, Json]:
