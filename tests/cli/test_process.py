@@ -42,7 +42,7 @@ def test_standard_input_is_read_but_never_replaced(process, houses):
 
 def test_ctrl_c_stops_a_long_sweep_that_shows_progress(start, tmp_path):
     with start("sweep houses.csv --alpha 1e-9:1e-8:512 --steps 1000000000 --save m.json") as running:
-        assert running.stderr.readline().startswith("descending")
+        assert running.stderr.readline().startswith("fitting")
         running.send_signal(signal.SIGINT)
         output = running.communicate(timeout=30)
     assert (running.returncode, output) == (130, ("", ""))

@@ -127,12 +127,13 @@ def exact_predictions(A, y):
 
 @pytest.mark.parametrize("options", [{}, {"basis": "power"}, {"intercept": False}], ids=str)
 @pytest.mark.parametrize(("far", "degree"), [([1e6], 6), ([-1e9], 4), ([60], 12), ([-1e4, 3e5], 7)])
-def test_a_far_outlier_does_not_collapse_the_basis(far, degree, options):
+def test_a_far_outlier_does_not_collapse_the_basis(far, degree, options, tmp_path):
     x = np.append(np.linspace(0, 1, 60), far)
     y, powers = np.sin(6 * x), range(not options.get("intercept", True), degree + 1)
     with mpmath.workdps(400):
         expected = exact_predictions([[mpmath.mpf(value) ** k for k in powers] for value in x], y)
-    model = jaxreg.fit(x, y, degree=degree, **options)
+    jaxreg.fit(x, y, degree=degree, **options).save(tmp_path / "m.json")
+    model = jaxreg.load(tmp_path / "m.json")
     np.testing.assert_allclose(model.predict(x), expected, atol=1e-7)
     assert (model.collinear, model.constant) == ((), ())
 
