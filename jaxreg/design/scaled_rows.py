@@ -10,6 +10,7 @@ import numpy as np
 from jaxreg.design.basis import Basis
 from jaxreg.design.batch import Batch
 from jaxreg.design.design import Design, Scaling
+from jaxreg.design.device_rows import spread
 from jaxreg.design.host_rows import in_blocks
 from jaxreg.design.terms import Form
 from jaxreg.runtime.arrays import Array
@@ -53,14 +54,15 @@ def place_rows(
         parts: list[Array] = [_aligned_zeros(shape, dtype) for shape in shapes]
         for index, batch in enumerate(batches):
             _fill(batch, design.scaling(index), totals[index], *(np.asarray(part[index]) for part in parts))
+        rows = Rows._make(part.reshape(len(batches), 1, shards, room, *part.shape[2:]) for part in parts)
     else:
-        sets = []
+        sets, sharing = [], Placement(where.local.devices[:shards])
         for index, batch in enumerate(batches):
             basis, powers, *rest = design.scaling(index)
-            layout = (basis.form, powers, length, np.dtype(dtype))
-            sets.append(_filled_on_device(layout, (*batch[:3], batch.offset), basis[:2], rest, totals[index]))
-        parts = [jnp.stack(part) for part in zip(*sets, strict=True)]
-    rows = Rows._make(part.reshape(len(batches), 1, shards, room, *part.shape[2:]) for part in parts)
+            layout = (basis.form, powers, shards, room, np.dtype(dtype))
+            given = spread(*batch[:3], batch.offset, sharing)
+            sets.append(_filled_on_device(layout, given, basis[:2], rest, totals[index]))
+        rows = sets[0] if len(sets) == 1 else Rows._make(map(jnp.concatenate, zip(*sets, strict=True)))
     return where.put(rows, axis=2 if split else None)
 
 
@@ -88,18 +90,29 @@ def _fill(
 
 @compiled(static=1)
 def _filled_on_device(
-    layout: tuple[Form, bool, int, np.dtype],
-    rows: tuple[np.ndarray, np.ndarray, np.ndarray | None, np.ndarray | None],
+    layout: tuple[Form, bool, int, int, np.dtype],
+    rows: tuple[Array, Array, Array | None, Array | None],
     ends: tuple[Array, Array],
     rest: list[Array],
     total: float,
 ) -> Rows:
-    (kind, powers, length, dtype), (X, y, weights, offset) = layout, rows
-    scaling, real = Scaling._make((Basis._make((*ends, *kind)), powers, *rest)), jnp.arange(length) < len(y)
-    index, Z = jnp.arange(length) * real, jnp.insert(scaling(X), 0, scaling.intercept, axis=1)
-    Z = Z if offset is None else jnp.column_stack([Z, offset])
-    shares = real * (1 if weights is None else weights[index]) / total
-    return Rows._make(part.astype(dtype) for part in (Z[index], y[index], shares))
+    """Each shard is filled up on its own, so that no row leaves its device."""
+    kind, powers, shards, room, dtype = layout
+    scaling = Scaling._make((Basis._make((*ends, *kind)), powers, *rest))
+
+    def of_shard(X: np.ndarray, y: np.ndarray, weights: Array | None, offset: Array | None) -> Rows:
+        extra, ones = (0, room - len(y)), jnp.ones(len(y))
+        Z = jnp.column_stack([scaling.intercept * ones, scaling(X), *([] if offset is None else [offset])])
+        shares = jnp.pad((ones if weights is None else weights.astype(float)) / total, extra)
+        real = jnp.arange(room) < len(y)
+        Z, targets = (
+            jnp.where(real[:, None], jnp.pad(Z, (extra, (0, 0))), Z[0]),
+            jnp.where(real, jnp.pad(y, extra), y[0]),
+        )
+        return Rows(Z, targets, shares)
+
+    filled = jax.vmap(of_shard)(*jax.tree.map(lambda part: part.reshape(shards, -1, *part.shape[1:]), rows))
+    return Rows._make(part.astype(dtype)[None, None] for part in filled)
 
 
 @compiled()
@@ -113,7 +126,7 @@ def epochs(
 ) -> Iterator[Rows]:
     """The first `count` rows in batches of `size`, shuffled afresh for each epoch: (epoch, batch, row).
 
-    Each batch's cost estimates that of all rows. On a CPU, another core deals ahead while descent runs.
+    Each batch's cost estimates that of all rows. Another core shuffles ahead while descent runs.
     """
     generator, dtype = np.random.default_rng(seed), rows.y.dtype.type
     real = np.arange(-(-rows.y.shape[-1] // size) * size).reshape(-1, size) < count
@@ -121,21 +134,34 @@ def epochs(
     # Two sets of buffers take turns: one is being read while the other is filled.
     buffers: dict[tuple[int, int], list[np.ndarray]] = {}
 
-    def dealt(turn: int, length: int) -> Rows:
+    def shuffled(length: int) -> np.ndarray:
         order: np.ndarray = np.zeros((length, real.size), np.intp)
         order[:, :count] = np.arange(count)
         generator.permuted(order[:, :count], axis=1, out=order[:, :count])
-        order = order.reshape(length, -1, size)
+        return order.reshape(length, -1, size)
+
+    def dealt(turn: int, length: int) -> Rows:
+        order = shuffled(length)
         with precision(dtype):
-            if not where.one_cpu:
-                Z, y, shares = (part[0, 0, 0, order] for part in rows)
-            else:
-                if (key := (turn % 2, length)) not in buffers:
-                    buffers[key] = [_aligned_zeros(order.shape + part.shape[4:], dtype) for part in rows]
-                pairs = zip(rows, buffers[key], strict=True)
-                Z, y, shares = (np.asarray(part)[0, 0, 0].take(order, 0, out, "clip") for part, out in pairs)
+            if (key := (turn % 2, length)) not in buffers:
+                buffers[key] = [_aligned_zeros(order.shape + part.shape[4:], dtype) for part in rows]
+            pairs = zip(rows, buffers[key], strict=True)
+            Z, y, shares = (np.asarray(part)[0, 0, 0].take(order, 0, out, "clip") for part, out in pairs)
             shares *= scale
         return Rows(Z, y, shares)
 
-    each = (dealt(*turn) for turn in enumerate(lengths))
-    return one_ahead(each) if where.one_cpu else each
+    def on_devices() -> Iterator[Rows]:
+        with precision(dtype):
+            placed = where.put(scale)
+        for order in one_ahead(shuffled(length).astype(np.uint32) for length in lengths):
+            with precision(dtype):
+                batches = _dealt_on_device(rows, order, placed)
+            yield batches
+
+    return one_ahead(dealt(*turn) for turn in enumerate(lengths)) if where.one_cpu else on_devices()
+
+
+@compiled()
+def _dealt_on_device(rows: Rows, order: np.ndarray, scale: Array) -> Rows:
+    Z, y, shares = (part[0, 0, 0][order] for part in rows)
+    return Rows(Z, y, shares * scale)

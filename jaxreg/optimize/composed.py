@@ -9,9 +9,12 @@ import math
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxreg.optimize.step import Method, State, update
+from jaxreg.runtime.arrays import Tree
+from jaxreg.runtime.programs import compiled
 
 
 def diagonal_costs(u: Array, sizes: Array, target: Array) -> Array:
@@ -22,6 +25,31 @@ def diagonal_costs(u: Array, sizes: Array, target: Array) -> Array:
 def diagonal_cost(u: Array, sizes: Array, target: Array) -> Array:
     """½‖sizes·u − target‖²: any quadratic that has a minimum, seen along its principal axes."""
     return diagonal_costs(u, sizes, target).sum()
+
+
+def steady_cost[A: (np.ndarray, Array)](
+    u: A, sizes: np.ndarray, target: np.ndarray, alphas: np.ndarray, limit: float
+) -> A:
+    """For each run, the cost without the axes along which a step, past half the limit, jumps the minimum."""
+    left = (sizes * u - target) * (alphas.mT * sizes**2 <= limit / 2)
+    return 0.5 * left.__array_namespace__().vecdot(left, left).ravel()
+
+
+@compiled()
+def in_own_axes(
+    u: Tree,
+    sizes: np.ndarray,
+    target: np.ndarray,
+    alphas: np.ndarray,
+    limit: float,
+    start: np.ndarray,
+    Vt: np.ndarray,
+) -> tuple[Array, Array]:
+    """Where the runs ended, as start + V·u, and their `steady_cost`. On a GPU, this spares the host."""
+    ends = jnp.asarray(u, float)[: len(start), : alphas.shape[2]]
+    return (start[:, None] + ends @ Vt).reshape(alphas.size, -1), steady_cost(
+        ends, sizes, target, alphas, limit
+    )
 
 
 def compose(

@@ -6,7 +6,7 @@ Between calls it thins the history, reports progress and checks for convergence.
 import functools
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import jax
 import numpy as np
@@ -14,7 +14,7 @@ import numpy as np
 from jaxreg.optimize.composed import diagonal_cost
 from jaxreg.optimize.loop import Stretch, Tile, begin_tile
 from jaxreg.optimize.problem import DEFAULT_STEPS, Problem, Stepping, Yardstick
-from jaxreg.optimize.runs import Runs
+from jaxreg.optimize.runs import Deferred, Runs
 from jaxreg.optimize.solvers import keyed_schedule, keyed_solver
 from jaxreg.optimize.step import Method, State
 from jaxreg.optimize.tiling import Plan, plan_for
@@ -62,7 +62,10 @@ def drive(
     offset: np.ndarray,
     centred: bool,
 ) -> Descent:
-    """`alphas` has the axes (group, variant, rate), and `goal` and `offset` the first two of those."""
+    """`alphas` has the axes (group, variant, rate), and `goal` and `offset` the first two of those.
+
+    Runs that are not `centred` are judged without their history, so a GPU keeps it until it is read.
+    """
     dtype, (groups, variants, rates) = stepping.dtype, alphas.shape
 
     def for_each_rate(part: np.ndarray) -> np.ndarray:
@@ -86,6 +89,8 @@ def drive(
         plan = plan_for(problem, method, stepping, shape, horizon.steps, where)
         corners = list(itertools.product(range(0, groups, plan.tall), range(0, shape[1], plan.wide)))
         job = _Job(problem, stepping, plan, horizon, where)
+        if not (where.on_cpu or centred or stepping.record) and job.single_call and len(corners) == 1:
+            job.plan = plan._replace(program=plan.program._replace(keeps_history=True))
         # Runs that stop when all have converged must keep pace. Otherwise few states need be held at once.
         wave = len(corners) if horizon.open_ended else CORES if where.one_cpu else 1
         results = []
@@ -94,13 +99,15 @@ def drive(
             results += job.finish(tiles, first, len(corners))
     across = -(-shape[1] // plan.wide)
 
-    def untiled(*parts: np.ndarray) -> np.ndarray:
+    def untiled(*parts: np.ndarray) -> np.ndarray | Deferred:
         """With one axis of runs, and without the copies that filled up the last tiles."""
+        if isinstance(parts[0], Deferred):
+            return Deferred(lambda: np.asarray(untiled(*map(np.asarray, parts))))
         rows = [_joined(parts[i : i + across], 1) for i in range(0, len(parts), across)]
         return _joined(rows, 0)[:groups, : shape[1]].reshape(alphas.size, *parts[0].shape[2:])
 
     fields = (None if parts[0] is None else untiled(*parts) for parts in zip(*results, strict=True))
-    return Descent._make((job.steps, *fields))
+    return Descent._make((job.steps, *fields, job.held))
 
 
 class _Job:
@@ -119,6 +126,7 @@ class _Job:
             if stepping.kept >= horizon.steps
             else (np.linspace(horizon.steps, 1, stepping.kept)[::-1].round().astype(int))
         )
+        self.held: Tree = None
         self.single_call = plan.length == horizon.steps and not horizon.open_ended
 
     def cut(self, whole: Tile, group: int, run: int) -> Tile:
@@ -153,17 +161,20 @@ class _Job:
                 self.steps = self.steps[self.steps <= done]
                 break
         results = []
-        for start, (state, initial, at_centre, _), trace in zip(
+        for start, (state, initial, at_centre, _, last), trace in zip(
             begun, stretches, zip(*traces, strict=True), strict=True
         ):
             numbers = (initial if start is None else start.value, state.value, state.arrived, at_centre)
             history, *path = (_joined(part, 2) for part in zip(*trace, strict=True))
+            params = functools.partial(_flat, state.params, 2)
+            self.held = state.params if self.plan.program.keeps_history else None
             results.append(
                 [
-                    _flat(state.params, 2),
+                    params() if self.held is None else cast("np.ndarray", Deferred(params)),
                     *(n if n is None else np.asarray(n) for n in numbers),
                     history,
                     *(path or (None, None)),
+                    last if last is None else np.asarray(last),
                 ]
             )
         return results
@@ -195,19 +206,26 @@ class _Job:
                 # XLA cannot fuse a loop for every shape. It says so when compiling; the plain loop serves.
                 self.plan = self.plan._replace(program=program._replace(fused=False))
                 return self._advance(length, done, epochs, run)
-        trace = [np.asarray(stretch.trace[0]), *(_flat(part, 3) for part in stretch.trace[1:])]
-        if not program.composed:
-            trace = [part.swapaxes(1, 2) for part in trace]
+        kept = None
         if len(self.steps) < horizon.steps:
-            kept = self.steps[slice(*np.searchsorted(self.steps, [done, done + length], "right"))]
-            trace = [part[:, :, kept - done - 1] for part in trace]
-        return stretch, trace
+            kept = self.steps[slice(*np.searchsorted(self.steps, [done, done + length], "right"))] - done - 1
+        fetch = functools.partial(_fetched, stretch.trace, program.composed, kept)
+        return stretch, [
+            cast("np.ndarray", Deferred(lambda: fetch()[0]))
+        ] if program.keeps_history else fetch()
 
     def _finished(self, state: State, done: int) -> bool:
         value, arrived, moving = map(np.asarray, (state.value, state.arrived, state.moving))
         # Descent that converges steadily doubles its correct digits in as many steps again. Adam does not.
         polished = (arrived > 0) & (done >= arrived * (2 if self.stepping.solver.rotates else 1))
         return bool((polished | ~(moving & np.isfinite(value))).all())
+
+
+def _fetched(trace: tuple[Tree, ...], composed: bool, kept: np.ndarray | None) -> list[np.ndarray]:
+    """On the host, with the axes (group, run, step, ...)."""
+    parts = [np.asarray(trace[0]), *(_flat(part, 3) for part in trace[1:])]
+    parts = parts if composed else [part.swapaxes(1, 2) for part in parts]
+    return parts if kept is None else [part[:, :, kept] for part in parts]
 
 
 def _flat(params: Tree, leading: int) -> np.ndarray:

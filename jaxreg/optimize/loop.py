@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -27,6 +27,10 @@ class Program(NamedTuple):
     lanes: bool = False
     unroll: int = 1
     fused: bool = False
+    updates: int = 0
+    """Of an epoch, if that is not to be traced. A GPU waits for the host in a loop of traced length."""
+    keeps_history: bool = False
+    """The history stays on the device, so its last entry is given apart."""
 
 
 class Tile(NamedTuple):
@@ -48,6 +52,8 @@ class Stretch(NamedTuple):
     at_centre: Array | None
     """The cost at the mean of the recent parameters."""
     trace: tuple[Tree, ...]
+    last: Array | None = None
+    """The history's last entry, if the program keeps the history."""
 
 
 def over[Result](axis: int, function: Callable[..., Result]) -> Callable[..., Result]:
@@ -81,7 +87,11 @@ def _advance(
     batches of an epoch. The trace is the cost after each step; with `record`, also the parameters after it
     and the gradient before it.
     """
-    return over(0, functools.partial(_advance_group, program, length, clock, batches))(tile, state)
+    stretch = over(0, functools.partial(_advance_group, program, length, clock, batches))(tile, state)
+    if not program.keeps_history:
+        return stretch
+    history = cast("Array", stretch.trace[0])
+    return stretch._replace(last=history[..., -1] if program.composed else history[:, -1])
 
 
 advance = compiled(static=2)(_advance)
@@ -140,7 +150,10 @@ def _advance_group(
         cost = functools.partial(
             over(0, lambda centre, args: method.cost(centre, *args)), state.centre, tile.args
         )
-        at_centre = jax.lax.cond(done + length >= last, cost, lambda: state.value)
+        # A branch makes a GPU wait for the host, and beside an epoch one more cost is little.
+        at_centre = (
+            cost() if program.updates else jax.lax.cond(done + length >= last, cost, lambda: state.value)
+        )
     return Stretch(state, initial, at_centre, _moved(trace, -1, 1) if program.lanes else trace)
 
 
@@ -181,6 +194,13 @@ def _epoch(
         gradients, values = jax.grad(all_costs, has_aux=True)(position[0])
         return over(-1, one)(position, values, gradients, own, alpha)
 
+    def unless_done(index: Array, position: _Position) -> _Position:
+        return jax.tree.map(
+            functools.partial(jnp.where, index < count), each_batch(index, position), position
+        )
+
+    if program.updates:
+        return jax.lax.fori_loop(jnp.int32(0), jnp.int32(program.updates), unless_done, position)
     return jax.lax.fori_loop(0, count, each_batch, position)
 
 

@@ -1,19 +1,20 @@
 """Quadratic costs along their principal axes, where a step takes one operation for each parameter."""
 
-__lazy_modules__ = ["jaxreg.optimize.composed", "jaxreg.optimize.driver"]
+__lazy_modules__ = ["jaxreg.optimize.composed", "jaxreg.optimize.driver", "jaxreg.runtime.placement"]
 
 from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from jaxreg.optimize.composed import diagonal_cost
+from jaxreg.optimize.composed import diagonal_cost, in_own_axes, steady_cost
 from jaxreg.optimize.driver import drive, sweep_problem
 from jaxreg.optimize.problem import Problem, Stepping, Yardstick
 from jaxreg.optimize.runs import Runs
 from jaxreg.optimize.solvers import Landscape
 from jaxreg.optimize.verdicts import goal_for, judge, rates_for
 from jaxreg.runtime.linalg import thin_svd
+from jaxreg.runtime.placement import precision
 
 
 class Quadratic(NamedTuple):
@@ -98,11 +99,18 @@ def sweep_quadratic(
     limit = solver.limit if stepping.schedule is None else None
     descent = drive(problem, stepping, alphas, goal_for(yardstick, stepping), yardstick.offset, limit is None)
 
-    u = descent.params.reshape(len(start), alphas.shape[2], -1)
+    if descent.held is not None and limit is not None:
+        with precision():
+            ends = in_own_axes(descent.held, sizes, target, alphas, limit, start, Vt)
+        return judge(
+            descent._replace(params=np.asarray(ends[0]), steady=np.asarray(ends[1])),
+            alphas,
+            yardstick,
+            stepping,
+        )
     if limit is not None:
-        # Past half the limit, a step jumps over the minimum along that axis.
-        left = (sizes * u - target) * (alphas.mT * sizes**2 <= limit / 2)
-        descent = descent._replace(steady=0.5 * np.vecdot(left, left).ravel())
+        u = descent.params.reshape(len(start), alphas.shape[2], -1)
+        descent = descent._replace(steady=steady_cost(u, sizes, target, alphas, limit))
 
     def rotated(values: np.ndarray, origin: np.ndarray | float) -> np.ndarray:
         return (origin + values.reshape(len(start), -1, values.shape[-1]) @ Vt).reshape(

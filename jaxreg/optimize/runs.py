@@ -11,9 +11,22 @@ STATUSES = np.array(["converged", "slow", "oscillating", "diverged"])
 CONVERGED, SLOW, OSCILLATING, DIVERGED = range(4)
 
 
-class Runs(NamedTuple):
-    """NaN marks what does not apply."""
+class Deferred:
+    """An array that is fetched from its device when first read, which frees it there."""
 
+    def __init__(self, fetch: Callable[[], np.ndarray]) -> None:
+        self._source: Callable[[], np.ndarray] | np.ndarray = fetch
+
+    def __array__(self, dtype: np.dtype | None = None, copy: bool | None = None) -> np.ndarray:
+        if callable(source := self._source):
+            self._source = source = source()
+        return np.asarray(source, dtype, copy=copy)
+
+    def __reduce__(self) -> tuple[Callable[..., np.ndarray], tuple[np.ndarray]]:
+        return np.asarray, (np.asarray(self),)
+
+
+class _Fields(NamedTuple):
     steps: np.ndarray
     """The update counts of the history's entries, which all runs share."""
     labels: Mapping[str, np.ndarray]
@@ -32,6 +45,20 @@ class Runs(NamedTuple):
     history: np.ndarray
     path: np.ndarray | None = None
     gradients: np.ndarray | None = None
+
+
+class Runs(_Fields):
+    """NaN marks what does not apply. The history may be given as a `Deferred`, and reads as an array."""
+
+    __slots__ = ()
+
+    @property
+    def history(self) -> np.ndarray:  # type: ignore[override]
+        history = super().history
+        return np.asarray(history) if isinstance(history, Deferred) else history
+
+    def _asdict(self) -> dict[str, object]:  # type: ignore[override]
+        return super()._asdict() | {"history": self.history}
 
     @classmethod
     def of_minima(cls, params: np.ndarray, cost: np.ndarray, found: np.ndarray | bool = True) -> Self:
@@ -56,5 +83,10 @@ def joined(parts: Sequence[Runs]) -> Runs:
 
 def _combined(parts: Sequence[Runs], combine: Callable[[Sequence[np.ndarray]], np.ndarray]) -> Runs:
     labels = {name: combine([part.labels[name] for part in parts]) for name in parts[0].labels}
-    fields = (None if field[0] is None else combine(field) for field in list(zip(*parts, strict=True))[2:])
-    return Runs._make((parts[0].steps, labels, *fields))
+
+    def field_of(field: Sequence[np.ndarray]) -> np.ndarray | Deferred | None:
+        if any(isinstance(part, Deferred) for part in field):
+            return Deferred(lambda: combine(list(map(np.asarray, field))))
+        return None if field[0] is None else combine(field)
+
+    return Runs._make((parts[0].steps, labels, *map(field_of, list(zip(*parts, strict=True))[2:])))

@@ -10,6 +10,7 @@ from jaxreg.optimize.loop import Program, Stretch, advance, advance_alone, advan
 from jaxreg.optimize.problem import Problem, Stepping
 from jaxreg.optimize.solvers import GD, SCHEDULES
 from jaxreg.optimize.step import Method
+from jaxreg.runtime.limits import MAX_UPDATES
 from jaxreg.runtime.placement import Placement
 from jaxreg.runtime.threads import CORES
 
@@ -65,10 +66,13 @@ def plan_for(
         lanes=problem.lanes and batches is None,
         unroll=8 if problem.lanes and not where.on_cpu and not solver.searches and batches is None else 1,
         fused=one_cpu and known and small,
+        updates=0
+        if where.on_cpu or batches is None
+        else min(batches.each_epoch, stepping.steps or MAX_UPDATES),
     )
 
     least = _EXCHANGE_WORK if problem.sharded and len(where.devices) > 1 else _LEAST_STEP_WORK
-    affordable = _CALL_WORK * (1 if where.on_cpu else 200) / max(tall * wide * work / shards, least)
+    affordable = _CALL_WORK * (1 if where.on_cpu else 1000) / max(tall * wide * work / shards, least)
     stored = tall * wide * (1 + 2 * size * method.record) + (0 if batches is None else batches.values)
     longest = max(1, int(min(affordable, _CALL_VALUES * (1 if where.on_cpu else 8) / stored)))
     calls = -(-steps // longest)

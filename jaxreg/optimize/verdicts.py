@@ -6,6 +6,7 @@ import numpy as np
 
 from jaxreg.optimize.problem import Stepping, Yardstick
 from jaxreg.optimize.runs import CONVERGED, DIVERGED, OSCILLATING, SLOW, Runs
+from jaxreg.runtime.arrays import Tree
 
 _AROUND_LIMIT = np.array([0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 0.45, 0.6, 0.8, 0.95, 1.05, 2])
 _AROUND_GUESS = np.array([0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100])
@@ -25,6 +26,10 @@ class Descent(NamedTuple):
     history: np.ndarray
     path: np.ndarray | None
     gradients: np.ndarray | None
+    last: np.ndarray | None = None
+    """The history's last entry, if the history and the parameters are `Deferred`."""
+    held: Tree = None
+    """Then, the parameters on their device: (group, run, ...), perhaps with spare runs at the end."""
 
 
 def tolerance(dtype: type[np.floating], restless: bool = False) -> float:
@@ -69,6 +74,7 @@ def judge(descent: Descent, alphas: np.ndarray, yardstick: Yardstick, stepping: 
         level, arrived = levels[:, -1], arrival(levels, descent.steps, goal)
     converged, oscillating = level <= goal, descent.steady - lowest < 0.5 * (level - lowest)
     if np.isnan(limit[0]):
+        history = np.asarray(history)
         recent = history[:, -max(2, min(history.shape[1] // 4, _RECENT)) :]
         wobbling = _wobbling(recent)
         # A run that leaps far out and back may happen to end near its start.
@@ -85,7 +91,8 @@ def judge(descent: Descent, alphas: np.ndarray, yardstick: Yardstick, stepping: 
         diverged = alpha > limit
     status = np.where(converged, CONVERGED, np.where(oscillating, OSCILLATING, SLOW))
     status[diverged | ~np.isfinite(descent.value)] = DIVERGED
-    cost, excess = np.fmin(history[:, -1], np.inf), np.fmin(descent.value - lowest, np.inf).clip(min=0)
+    last = history[:, -1] if descent.last is None else descent.last
+    cost, excess = np.fmin(last, np.inf), np.fmin(descent.value - lowest, np.inf).clip(min=0)
     return Runs(
         descent.steps,
         {},
@@ -98,7 +105,9 @@ def judge(descent: Descent, alphas: np.ndarray, yardstick: Yardstick, stepping: 
         limit,
         safe,
         descent.initial + offset,
-        *descent[-3:],
+        history,
+        descent.path,
+        descent.gradients,
     )
 
 

@@ -2,6 +2,7 @@
 
 import contextvars
 import functools
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
@@ -12,10 +13,12 @@ from jax.extend.core import get_opaque_trace_state, take_current_trace
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxreg.runtime.errors import InputError, JaxregError, Keyword
+from jaxreg.runtime.limits import MAX_ROW_VALUES
 from jaxreg.runtime.threads import require_jax_threads
 
 # Below this much arithmetic a step, launching a kernel takes longer than the CPU takes for the step.
 _WORTH_AN_ACCELERATOR = 100_000
+_COPIES_OF_ROWS = 3  # as given, scaled and padded, and room to work in
 _LOST_CONTACT = ("UNAVAILABLE", "DEADLINE_EXCEEDED", "UNKNOWN", "INTERNAL")
 _TRANSFERS = ("host_to_device", "device_to_device", "device_to_host")
 _SETTINGS = {
@@ -61,7 +64,21 @@ def precision(dtype: type = np.float64) -> Iterator[None]:
         if not jax.sharding.get_abstract_mesh().empty:
             with take_current_trace():  # or `set_mesh` refuses under a named axis, as in `shard_map`
                 stack.enter_context(jax.set_mesh(None))
-        yield
+        try:
+            yield
+        except (jax.errors.JaxRuntimeError, ValueError) as error:  # JAX raises either, by where it runs out
+            if isinstance(error, JaxregError) or not str(error).startswith("RESOURCE_EXHAUSTED"):
+                raise
+            raise _out_of_memory(str(error)) from error
+
+
+def _out_of_memory(report: str) -> JaxregError:
+    asked = re.search(r"allocat\w+ (?:request for )?([\d.]+ ?(?:[KMGTP]iB|bytes|B))", report)
+    return JaxregError(
+        "the device ran out of memory" + (f" when asked for {asked[1]} more" if asked else ""),
+        "; free other arrays on it, use fewer rows or runs at a time, or give more ",
+        Keyword("devices"),
+    )
 
 
 @dataclass(frozen=True)
@@ -78,6 +95,17 @@ class Placement:
     def one_cpu(self) -> bool:
         """Whether the host's own threads may share the work."""
         return self.on_cpu and len(self.devices) == 1
+
+    @property
+    def memory(self) -> int | None:
+        """The bytes that JAX may use on each device. None for the CPU, which states no limit."""
+        return (self.local.devices[0].memory_stats() or {}).get("bytes_limit")
+
+    def most_row_values(self, split: bool) -> int:
+        """How many values of the rows a solver may hold: `split` among the devices, or whole on each."""
+        if (memory := self.memory) is None:
+            return MAX_ROW_VALUES
+        return memory // (8 * _COPIES_OF_ROWS) * (len(self.local.devices) if split else 1)
 
     @property
     def spans_processes(self) -> bool:
@@ -136,7 +164,8 @@ def requested(devices: object) -> Placement:
 
 def holding(array: jax.Array | np.ndarray) -> Placement:
     """The devices that a JAX array is on."""
-    return Placement(tuple(sorted(jax.numpy.asarray(array).devices(), key=lambda device: device.id)))
+    devices = (jax.numpy.asarray(array) if isinstance(array, np.ndarray) else array).devices()
+    return Placement(tuple(sorted(devices, key=lambda device: device.id)))
 
 
 def with_automatic_axes(array: jax.Array) -> jax.Array:

@@ -7,9 +7,10 @@ from typing import NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
+from jax.typing import ArrayLike
 
 from jaxreg.design.scaled_rows import Rows
-from jaxreg.objective.cost import objective
+from jaxreg.objective.cost import dot, objective
 from jaxreg.objective.losses import Loss
 from jaxreg.objective.penalties import Penalty
 from jaxreg.runtime.arrays import Array, Tree
@@ -32,10 +33,37 @@ class RowCost:
     loss: Loss
 
     def __call__(self, theta: jax.Array, rows: Rows, variant: Variant) -> jax.Array:
-        theta = theta if variant.free is None else theta * variant.free
-        Z, y, shares = map(jnp.asarray, rows)
-        Z, offset = (Z[..., :-1], Z[..., -1]) if Z.shape[-1] > len(theta) else (Z, 0)
+        theta, offset, Z, y, shares = _arguments(theta, rows, variant)
         return objective(theta, offset, Z, y, shares, self.loss, variant.setting, variant.penalty)
+
+    def with_gradient_on_gpu(
+        self, theta: jax.Array, rows: Rows, variant: Variant
+    ) -> tuple[jax.Array, jax.Array]:
+        """`value_and_grad`, in a form for which one kernel turns the predictions into both losses and slopes.
+
+        XLA would store the losses for a product with the shares, and whatever they share with the slopes.
+        """
+        _, offset, Z, y, shares = _arguments(theta, rows, variant)
+
+        def predicted(theta: jax.Array) -> tuple[jax.Array, Array | float]:
+            used = _arguments(theta, rows, variant)[0]
+            return dot(Z, used), 0.0 if variant.penalty is None else variant.penalty.value(used)
+
+        def mean_loss(product: jax.Array) -> jax.Array:
+            return (shares * self.loss(product + offset, y, variant.setting)).sum()
+
+        (product, penalty), pull_back = jax.vjp(predicted, theta)
+        (gradient,) = pull_back((jax.grad(mean_loss)(product), jnp.ones_like(penalty)))
+        return mean_loss(jax.lax.optimization_barrier(product)) + penalty, gradient
+
+
+def _arguments(
+    theta: jax.Array, rows: Rows, variant: Variant
+) -> tuple[jax.Array, ArrayLike, jax.Array, jax.Array, jax.Array]:
+    theta = theta if variant.free is None else theta * variant.free
+    Z, y, shares = map(jnp.asarray, rows)
+    Z, offset = (Z[..., :-1], Z[..., -1]) if Z.shape[-1] > len(theta) else (Z, 0)
+    return theta, offset, Z, y, shares
 
 
 @dataclass(frozen=True)
@@ -48,14 +76,15 @@ class BlockSum[Result]:
     cost: RowCost
     block: int
     """0 for all of a shard's rows at once."""
+    gpu_blocks: int | None
+    """On a GPU, how many blocks to visit: it would wait for the host in a loop of traced length."""
     differentiate: bool
 
     def __call__(self, theta: jax.Array, rows: Rows, count: jax.Array, variant: Variant) -> Result:
         """`count` rows of each shard must be visited."""
-        function = cast(
-            "Callable[..., Result]", jax.value_and_grad(self.cost) if self.differentiate else self.cost
-        )
-        blocks, shards = -(-count // self.block) if self.block else 1, len(rows.y)
+        both = self.cost.with_gradient_on_gpu if self.gpu_blocks else jax.value_and_grad(self.cost)
+        function = cast("Callable[..., Result]", both if self.differentiate else self.cost)
+        blocks, shards = self.gpu_blocks or (-(-count // self.block) if self.block else 1), len(rows.y)
         # Each part carries its share of the penalty.
         variant = variant._replace(
             penalty=jax.tree.map(lambda part: part / (blocks * shards), variant.penalty)

@@ -13,7 +13,7 @@ import numpy as np
 
 from jaxreg.design.batch import Batch
 from jaxreg.design.design import Design
-from jaxreg.design.device_rows import DeviceRows
+from jaxreg.design.device_rows import spread
 from jaxreg.design.folds import select
 from jaxreg.design.scaled_rows import Rows, capacity, place_rows
 from jaxreg.linear.direct import Conditioning, solve
@@ -25,7 +25,8 @@ from jaxreg.optimize.newton import Local
 from jaxreg.optimize.problem import Problem, Stepping
 from jaxreg.optimize.solvers import BFGS
 from jaxreg.optimize.step import Method
-from jaxreg.runtime import placement
+from jaxreg.runtime import limits, placement
+from jaxreg.runtime.errors import Keyword, Message
 from jaxreg.runtime.processes import exchange
 from jaxreg.runtime.programs import compiled, keyed, tracing
 from jaxreg.runtime.threads import CORES
@@ -34,6 +35,7 @@ from jaxreg.selection.grid import Grid
 from jaxreg.selection.row_cost import BlockSum, RowCost, Variant, block_size, kinks_of
 
 _TILE = 128
+_BLOCK_UNIT = 8192
 
 
 class Surveyed(NamedTuple):
@@ -82,6 +84,8 @@ class RowProblem:
         self.start, self.linked = grid.origin(self.free), loss.mean is not None
         self.loss, self._conditioning = loss, conditioning
         self.where = stepping.placement or self._default_placement()
+        if self.where.memory is not None and stepping.solver.factory is not None:
+            self._require_room()
         self._placed: dict[tuple[int, type], Rows] = {}
         self.curvature: Local | None = None
         """At the first set's unpenalised minimum of degree 1, if the search has left it."""
@@ -96,11 +100,20 @@ class RowProblem:
             self.centre = np.array([[self._level(index)] for index in range(len(batches))])
             self.spread = np.ones_like(self.centre)
         else:
-            self.centre, spread = np.array([centre_and_spread(s.y, s.weights) for s in self._samples]).T[
-                ..., None
-            ]
-            self.spread = np.minimum(3 * spread, design.y_spread[:, None])
+            robust = np.array([centre_and_spread(s.y, s.weights) for s in self._samples])
+            self.centre = robust[:, :1]
+            self.spread = np.minimum(3 * robust[:, 1:], design.y_spread[:, None])
             """Of y: its standard deviation, unless outliers have made that meaningless. With a link, 1."""
+
+    def _require_room(self) -> None:
+        split, rows = not self.stepping.batch_size, len(self.batches[0].y)
+        limits.refuse_above(
+            self.where.most_row_values(split),
+            rows * self.design.inert.shape[1],
+            f"holding {rows:,} rows on the device for this loss or solver",
+            "values",
+            Message("give more ", Keyword("devices")) if split else "use full batches, or fewer rows",
+        )
 
     def _level(self, index: int) -> float:
         level = self.loss.level_for(self.design.mean_response[index])
@@ -140,10 +153,13 @@ class RowProblem:
             self.grid.penalty(free),
             self.setting if self.loss.setting else None,
         )
-        summed = functools.partial(
-            BlockSum, RowCost(self.loss), block_size(room, runs, columns, self.where.on_cpu)
-        )
-        args = (rows, np.array([[self.longest if shards == 1 else room]], np.int32), variant)
+        block = block_size(room, runs, columns, self.where.on_cpu)
+        count = self.longest if shards == 1 else room
+        blocks = None if self.where.on_cpu else -(-count // (block or room))
+        if blocks and block:  # shorter blocks, so that few fillers are visited
+            block -= (block - -(-count // blocks)) // _BLOCK_UNIT * _BLOCK_UNIT
+        summed = functools.partial(BlockSum, RowCost(self.loss), block, blocks)
+        args = (rows, np.array([[count]], np.int32), variant)
         work, foreign = room * (columns // 4 + 10), not self.loss.built_in
         return Problem(
             summed(False),
@@ -231,11 +247,7 @@ def _on_devices(batch: Batch, where: placement.Placement | None) -> Batch:
     """Rows stay where they are, unless other devices have been asked for."""
     if where is None or where.local.one_cpu or not isinstance(batch.X, np.ndarray):
         return batch
-    extra = -len(batch.y) % len(where.local.devices)
-    X, y, weights, _ = DeviceRows.place(*batch[:3], where.local)
-    offset = (
-        None if batch.offset is None else where.local.put(np.pad(batch.offset, (0, extra), "edge"), axis=0)
-    )
+    X, y, weights, offset = spread(*batch[:3], batch.offset, where.local)
     return Batch._make((X, y, weights, None, offset, None))
 
 
