@@ -14,7 +14,7 @@ import jaxreg
 from benchmarks.race import HEADER
 
 USUAL = ("sweeps", "engine", "exact", "losses", "models", "commands")
-ON_REQUEST = ("audit", "streams", "gpu")
+ON_REQUEST = ("audit", "streams", "gpu", "compiled")
 
 
 def main() -> None:
@@ -26,6 +26,11 @@ def main() -> None:
     arguments = parser.parse_args()
     if unknown := set(arguments.suites) - {*USUAL, *ON_REQUEST}:
         parser.error(f"unknown suite {unknown.pop()}")
+    if "compiled" in arguments.suites:
+        if "gpu" in arguments.suites:
+            parser.error("compiled keeps JAX off the GPU, so run gpu on its own")
+        jax.config.update("jax_platforms", "cpu")
+        os.environ["JAX_SKIP_CUDA_CONSTRAINTS_CHECK"] = "1"
     jax.config.update("jax_enable_x64", True)  # for the peers
     warnings.simplefilter("ignore", jaxreg.RankWarning)
     kernels = {

@@ -4,17 +4,23 @@ Each prints JSON. Run as `python -m tests.devices.jobs NAME [ARGUMENTS]`.
 """
 
 import json
+import math
 import os
+import re
 import sys
+import tempfile
 import warnings
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 import jaxreg
+from benchmarks.compiled.dry_run import as_on_a_gpu
 
 ROWS = 6007  # a prime, so that no device count divides it
+SHARDED_ROWS = 80_000
 
 
 def data():
@@ -88,6 +94,30 @@ def four_devices():
     answers["resident"] = {name: results(X, y, on_devices[name]) for name in ("exact", "adam", "huber")}
     answers["resident"]["predict"] = jaxreg.fit(X, y, weights=weights, degree=2).predict(X)[:ROWS].tolist()
     return answers
+
+
+def stay_sharded():
+    """The most values in any array of any program that XLA compiles for one of four devices."""
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["XLA_FLAGS"] = f"--xla_dump_to={folder} --xla_dump_hlo_as_text"
+        jax.config.update("jax_platforms", "cpu")
+        jax.config.update("jax_num_cpu_devices", 4)
+        spread = jax.NamedSharding(jax.sharding.Mesh(jax.devices(), ("rows",)), jax.P("rows"))
+        X, y, weights = (np.resize(part, (SHARDED_ROWS, *part.shape[1:])) for part in data()[:3])
+        with jax.enable_x64(True):
+            X, y, classes, weights = jax.device_put((X, y, 1.0 * (y > 112), weights), spread)
+        jaxreg.sweep(X, y, loss="huber", alpha=[0.1, 0.2], steps=3, weights=weights)
+        jaxreg.fit(X, classes, loss="logistic")
+        with as_on_a_gpu(jax.Array):
+            jaxreg.sweep(X, y, loss="huber", alpha=[0.1, 0.2], steps=3)
+        texts = {path.name: path.read_text() for path in Path(folder).glob("*after_optimizations.txt")}
+    sizes = {
+        name: max(
+            math.prod(map(int, shape.split(","))) for shape in ["1", *re.findall(r"f64\[([\d,]+)\]", text)]
+        )
+        for name, text in texts.items()
+    }
+    return {"programs": len(sizes), "largest": max(sizes.values()), "in": max(sizes, key=sizes.get)}
 
 
 def join(port, index):

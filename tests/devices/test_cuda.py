@@ -1,4 +1,4 @@
-"""Every jitted function is lowered for CUDA, planned as it would be there. With a GPU, they also run."""
+"""Every jitted function lowers for CUDA, and the plan for a GPU gives the CPU's results."""
 
 import re
 import sys
@@ -12,6 +12,7 @@ import jaxreg
 from jaxreg.optimize import loop
 from jaxreg.runtime import placement, programs
 from tests.devices import jobs
+from tests.devices.gpu import on_a_gpu
 
 X, Y, WEIGHTS, LABELS = jobs.data()
 CASES = jobs.cases(WEIGHTS, LABELS) | {
@@ -19,10 +20,10 @@ CASES = jobs.cases(WEIGHTS, LABELS) | {
     "lbfgs": {"solver": "lbfgs", "loss": "huber", "steps": 4},
     "factory": {"solver": optax.rmsprop, "alpha": 0.1, "steps": 16, "schedule": "cosine"},
     "single_rows": {"solver": "sgd", "alpha": 0.001, "epochs": 1},
+    "last_epoch_cut_short": {"solver": "adam", "alpha": [0.01, 0.1], "steps": 17, "batch_size": 1000},
     "float32": {"alpha": [0.1, 0.2], "steps": 16, "dtype": "float32", "solver": ["gd", "adam"]},
     "float32_rows": {"alpha": [0.1, 0.2], "steps": 16, "dtype": "float32", "loss": "huber"},
 }
-needs_gpu = pytest.mark.skipif(jax.default_backend() != "gpu", reason="there is no GPU here")
 
 
 def test_every_jitted_path_lowers_for_cuda_without_tf32(monkeypatch):
@@ -39,6 +40,7 @@ def test_every_jitted_path_lowers_for_cuda_without_tf32(monkeypatch):
 
     monkeypatch.setattr(programs, "_jitted", watched)
     monkeypatch.setattr(placement.Placement, "on_cpu", False)
+    monkeypatch.setattr(placement.Placement, "memory", 1 << 30)
     monkeypatch.setattr("jaxreg.data.sources.on_devices", lambda value: isinstance(value, jax.Array))
     monkeypatch.setattr("jaxreg.runtime.arrays.on_devices", lambda value: isinstance(value, jax.Array))
     with jax.enable_x64(True):
@@ -72,14 +74,23 @@ def test_small_jobs_stay_on_the_cpu():
     assert placement.default(work_a_step=1e9).devices == (jax.devices()[0],)
 
 
-@needs_gpu
+def assert_close(got, expected, name):
+    for key in expected:
+        # A covariance is taken wherever the search happened to stop.
+        tolerance = 1e-4 if "float32" in name else 1e-5 if key == "stderr" else 1e-9
+        np.testing.assert_allclose(got[key], expected[key], rtol=tolerance, atol=1e-12, err_msg=key)
+
+
 @pytest.mark.parametrize("name", CASES)
 def test_a_gpu_agrees_with_the_cpu(name):
-    with jax.enable_x64(True):
-        resident = jax.device_put((X, Y), jax.devices()[0])
-    got = jobs.results(*resident, {**CASES[name], "devices": "gpu"})
-    expected = jobs.results(X, Y, {**CASES[name], "devices": "cpu"})
-    for key in got:
-        np.testing.assert_allclose(
-            got[key], expected[key], rtol=1e-4 if "float32" in name else 1e-9, atol=1e-12
-        )
+    with on_a_gpu(X, Y) as resident:
+        got = jobs.results(*resident, {**CASES[name], "devices": 1})
+    with jax.default_device(jax.devices("cpu")[0]):
+        assert_close(got, jobs.results(X, Y, {**CASES[name], "devices": "cpu"}), name)
+
+
+def test_a_cost_of_your_own_agrees_with_the_cpu():
+    with on_a_gpu(X, Y) as resident:
+        got = jobs.own_costs(*resident, devices=1)
+    with jax.default_device(jax.devices("cpu")[0]):
+        assert_close(got, jobs.own_costs(X, Y, devices="cpu"), "own costs")

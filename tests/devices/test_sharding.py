@@ -10,6 +10,8 @@ import numpy as np
 import pytest
 
 import jaxreg
+from jaxreg.design.device_rows import DeviceRows
+from jaxreg.runtime.programs import forget_programs
 from tests.conftest import ROOT
 from tests.devices import jobs
 
@@ -108,3 +110,28 @@ def test_a_nan_on_a_device_is_located():
     broken[4321, 2] = np.nan
     with pytest.raises(jaxreg.InputError, match="row 4321, column 2"):
         jaxreg.fit(broken, Y, devices=1)
+
+
+def test_rows_that_arrive_sharded_are_never_gathered():
+    answers = answer(*launch(["stay_sharded"]))
+    assert answers["programs"] > 10
+    assert answers["largest"] < jobs.SHARDED_ROWS * 3 / 2  # of values; a device's share is a quarter
+
+
+def test_the_blocks_of_a_file_share_their_code(tmp_path, monkeypatch, compilations):
+    monkeypatch.setattr("jaxreg.data.tables.blocks.FIRST_BLOCK_BYTES", 50_000)
+    monkeypatch.setattr("jaxreg.data.tables.blocks.BLOCK_BYTES", 70_000)
+    monkeypatch.setattr("jaxreg.data.columns.dataset.HELD_BYTES", 0)
+    path, blocks, place = tmp_path / "rows.csv", set(), DeviceRows.place
+    np.savetxt(path, np.column_stack([X, Y]), fmt="%.12g", delimiter=",", header="a,b,c,y", comments="")
+    monkeypatch.setattr(DeviceRows, "place", lambda X, *rest: blocks.add(len(X)) or place(X, *rest))
+    forget_programs()
+    model = jaxreg.fit(jaxreg.read_table(path), "y", devices=1)
+    assert len(blocks) > 3
+    assert len(compilations) <= 2  # the products and the extremes
+    np.testing.assert_allclose(model.coef, jaxreg.fit(X, Y).coef, rtol=1e-9)
+
+
+def test_host_rows_sent_in_several_pieces(monkeypatch):
+    monkeypatch.setattr("jaxreg.design.device_rows._PIECE_VALUES", 5000)
+    assert_same(jobs.results(X, Y, CASES["exact"] | {"devices": 1}), "exact")
