@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import traceback
 from collections.abc import Callable
 from typing import Any
 
@@ -11,10 +12,11 @@ import numpy as np
 
 import jaxreg
 from benchmarks import peers
+from benchmarks.engine import course, logistic
 from benchmarks.race import Peer, close, race, row, seconds, shape, table, timed
 from benchmarks.sweeps import STEPS, same_start, stable_rates
 
-DELTA = 1.345
+DELTA, QUANTILE = 1.345, 0.8
 ON_GPU = jax.default_backend() == "gpu"
 
 
@@ -81,9 +83,14 @@ def _squared(rows: float) -> None:
         Peer("JAX, Gram matrix", lambda: np.asarray(_jax_on_gram(X, y, rates)), 2),
         *_other_libraries(functools.partial(peers.on_gram, steps=STEPS), "Gram matrix", X, y, rates),
     )
-    row(
-        "floor: one read of the data", "", seconds(timed(lambda: X.sum().block_until_ready()).warm), *[""] * 4
-    )
+    _alone("the same, leaving the history unread", lambda: jaxreg.sweep(X, y, alpha=rates, steps=STEPS))
+    _alone("`fit`, which is mostly the pass over the rows", lambda: jaxreg.fit(X, y))
+    _alone("floor: one read of the data", lambda: X.sum().block_until_ready())
+
+
+def _alone(work: str, call: Callable[[], Any]) -> None:
+    timing = timed(call)
+    row(work, seconds(timing.first), seconds(timing.warm), *[""] * 4)
 
 
 def _huber(rows: float, steps: int = 50) -> None:
@@ -97,12 +104,86 @@ def _huber(rows: float, steps: int = 50) -> None:
     )
 
 
-def run(size: float) -> None:
-    size *= 1 if ON_GPU else 1e-3
-    _squared(10_000_000 * size)
-    _huber(1_000_000 * size)
+def _poisson(params: Any, Z: Any, y: Any) -> Any:
+    linear = Z @ params[0] + params[1]
+    return jnp.mean(jnp.exp(linear) - y - y * linear + jax.scipy.special.xlogy(y, y))
+
+
+def _pinball(params: Any, Z: Any, y: Any) -> Any:
+    residual = y - Z @ params[0] - params[1]
+    return jnp.mean(jnp.maximum(QUANTILE * residual, (QUANTILE - 1) * residual))
+
+
+def _z_scores(rows: float) -> tuple[Any, Any, Any]:
+    """Also y, with so much noise that its sign is hard to predict, and a start."""
+    X, y = _on_device(rows, 64)
+    y = (y - y.mean()) / y.std() + jax.random.normal(jax.random.key(1), y.shape)
+    return (X - X.mean(axis=0)) / X.std(axis=0), y, (np.zeros(64), np.zeros(()))
+
+
+def _plain_jax(f: Callable[..., Any], steps: int, *arguments: Any) -> Peer:
+    return Peer("plain JAX", lambda: np.asarray(peers.plain_sweep(f, steps, *arguments)))
+
+
+def _other_loss(loss: str, rows: float, steps: int = 50) -> None:
+    (Z, y, start), rates = _z_scores(rows), np.geomspace(1e-3, 0.1, 256)
+    f, y, options = {
+        "logistic": (logistic, 1.0 * (y > 0), {}),
+        "poisson": (_poisson, jnp.floor(jnp.exp(0.5 * y)), {}),
+        "quantile": (_pinball, y, {"quantile": QUANTILE}),
+    }[loss]
+    race(
+        f"{loss}, {shape(Z)}, 256 rates × {steps} steps",
+        lambda: jaxreg.sweep(Z, y, loss=loss, alpha=rates, steps=steps, **options).history,
+        _plain_jax(f, steps, rates, start, Z, y),
+    )
+
+
+def _own_costs(rows: float, steps: int = 100) -> None:
+    (Z, y, start), rates = _z_scores(rows), np.geomspace(1e-3, 0.5, 64)
+    for f, target in ((course, y), (logistic, 1.0 * (y > 0))):
+        race(
+            f"`sweep_cost`, {f.__name__}, {shape(Z)}, 64 rates × {steps} steps",
+            lambda f=f, y=target: jaxreg.sweep_cost(f, start, Z, y, alpha=rates, steps=steps).history,
+            _plain_jax(f, steps, rates, start, Z, target),
+        )
+
+
+def _batches(rows: float) -> None:
+    (X, y), options = _on_device(rows, 64), {"batch_size": 256, "epochs": 2}
+    rates, host = np.geomspace(1e-4, 0.1, 256), (np.asarray(X), np.asarray(y))
+    race(
+        f"batches of 256, {shape(X)}, 256 rates × 2 epochs",
+        lambda: jaxreg.sweep(X, y, alpha=rates, **options).history,
+        Peer(
+            "the same on the CPU", lambda: jaxreg.sweep(*host, alpha=rates, devices="cpu", **options).history
+        ),
+    )
+
+
+def _small() -> None:
     X, y = table(100, 4)
     peer = Peer(
         "the same with `devices='cpu'`", lambda: jaxreg.sweep(X, y, devices="cpu").history[0], agrees=close
     )
     race("a small sweep, 100 × 4", lambda: jaxreg.sweep(X, y).history[0], peer)
+
+
+def run(size: float) -> None:
+    """Time on a GPU is scarce, so the goals come first, and one failure does not end the rest."""
+    rows, failed = 1_000_000 * size * (1 if ON_GPU else 2e-3), False
+    for case, *arguments in (
+        (_squared, 10 * rows),
+        (_huber, rows),
+        (_small,),
+        (_own_costs, rows),
+        *((_other_loss, loss, rows) for loss in ("logistic", "poisson", "quantile")),
+        (_batches, rows / 4),
+    ):
+        try:
+            case(*arguments)
+        except Exception:
+            failed = True
+            traceback.print_exc()
+    if failed:
+        raise SystemExit("a benchmark failed; see above")
