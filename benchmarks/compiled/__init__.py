@@ -29,9 +29,11 @@ class _Descended(Exception):
     """Ends a sweep on rows once its steps are taken."""
 
 
-class _Table:
-    def __init__(self, rows: int) -> None:
-        self.rows, self.device = rows, h100()
+class Table:
+    """That many rows, as if on this device."""
+
+    def __init__(self, rows: int, device: jax.Device) -> None:
+        self.rows, self.device = rows, device
         self.X, self.y = table(_STAND_IN_ROWS, _COLUMNS)
 
     def sweep(self, **options: Any) -> Ledger:
@@ -104,7 +106,7 @@ def _host_time(X: np.ndarray, y: np.ndarray, **options: Any) -> float:
     return min(times)
 
 
-def _squared(data: _Table) -> None:
+def _squared(data: Table) -> None:
     options = {"alpha": _RATES, "steps": _STEPS}
     plain, work = data.sweep(**options), f"{len(_RATES)} rates × {_STEPS} steps on the diagonal"
     data.report(
@@ -112,7 +114,8 @@ def _squared(data: _Table) -> None:
         plain,
         ("_gram", "_extremes", "_first_look"),
         target="2 reads of X, no copy",
-        met=lambda each: each["reads"] < 2.5 and each["temporary"] < 1e8,
+        # y and the partial sums add a little to the bytes.
+        met=lambda each: each["reads"] < 2.2 and each["temporary"] < 0.1 * data.rows * _COLUMNS * 8,
     )
     others = {"momentum": {"solver": "momentum"}, "a cosine schedule": {"schedule": "cosine"}}
     for name, ledger in {
@@ -131,7 +134,7 @@ def _squared(data: _Table) -> None:
     )
 
 
-def _on_rows(data: _Table, steps: int = 100) -> None:
+def _on_rows(data: Table, steps: int = 100) -> None:
     for loss, rates in itertools.product(("huber", "logistic"), (12, 256)):
         data.report(
             f"a {loss} step, {rates} rates",
@@ -143,7 +146,7 @@ def _on_rows(data: _Table, steps: int = 100) -> None:
         )
 
 
-def _in_batches(data: _Table, size: int = 1024, epochs: int = 2) -> None:
+def _in_batches(data: Table, size: int = 1024, epochs: int = 2) -> None:
     data.report(
         f"an epoch of {-(-data.rows // size):,} batches of {size}, 256 rates",
         data.sweep(batch_size=size, alpha=np.geomspace(1e-3, 0.1, 256), epochs=epochs),
@@ -156,7 +159,7 @@ def _in_batches(data: _Table, size: int = 1024, epochs: int = 2) -> None:
 
 def run(size: float) -> None:
     try:
-        data = _Table(int(10_000_000 * size))
+        data = Table(int(10_000_000 * size), h100())
     except RuntimeError as error:
         raise SystemExit(f"cannot compile for an H100 ({error}); pip install 'jaxreg[cuda]'") from None
     _squared(data)

@@ -77,6 +77,10 @@ class Held:
         value = self.value[index % len(self.value)]
         return Held(self._ledger, value.shape, value.dtype, value)
 
+    def take(self, rows: np.ndarray, axis: int) -> "Held":
+        assert axis == 0
+        return self[rows]
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         ledger = self._ledger
         if self._launches > ledger.waited_for:
@@ -101,7 +105,7 @@ def as_on_a_gpu(kind: type) -> Iterator[None]:
 @contextmanager
 def dry_run(device: jax.Device) -> Iterator[Ledger]:
     ledger, jitted, known = Ledger(), programs._jitted, {}
-    sharding = jax.sharding.SingleDeviceSharding(device)
+    sharding = jax.NamedSharding(jax.sharding.Mesh([device], ("device",)), jax.P())
 
     def described(leaf: Any) -> jax.ShapeDtypeStruct:
         kind = leaf if isinstance(leaf, Held) else jax.typeof(leaf)

@@ -89,7 +89,8 @@ def drive(
         plan = plan_for(problem, method, stepping, shape, horizon.steps, where)
         corners = list(itertools.product(range(0, groups, plan.tall), range(0, shape[1], plan.wide)))
         job = _Job(problem, stepping, plan, horizon, where)
-        if not (where.on_cpu or centred or stepping.record) and job.single_call and len(corners) == 1:
+        in_one_piece = job.single_call and len(corners) == 1 and stepping.kept >= horizon.steps
+        if in_one_piece and not (where.on_cpu or centred or stepping.record):
             job.plan = plan._replace(program=plan.program._replace(keeps_history=True))
         # Runs that stop when all have converged must keep pace. Otherwise few states need be held at once.
         wave = len(corners) if horizon.open_ended else CORES if where.one_cpu else 1
@@ -206,13 +207,14 @@ class _Job:
                 # XLA cannot fuse a loop for every shape. It says so when compiling; the plain loop serves.
                 self.plan = self.plan._replace(program=program._replace(fused=False))
                 return self._advance(length, done, epochs, run)
-        kept = None
+        if program.keeps_history:
+            history = Deferred(lambda: _fetched(stretch.trace, program.composed)[0])
+            return stretch, [cast("np.ndarray", history)]
+        trace = _fetched(stretch.trace, program.composed)
         if len(self.steps) < horizon.steps:
-            kept = self.steps[slice(*np.searchsorted(self.steps, [done, done + length], "right"))] - done - 1
-        fetch = functools.partial(_fetched, stretch.trace, program.composed, kept)
-        return stretch, [
-            cast("np.ndarray", Deferred(lambda: fetch()[0]))
-        ] if program.keeps_history else fetch()
+            kept = self.steps[slice(*np.searchsorted(self.steps, [done, done + length], "right"))]
+            trace = [part[:, :, kept - done - 1] for part in trace]
+        return stretch, trace
 
     def _finished(self, state: State, done: int) -> bool:
         value, arrived, moving = map(np.asarray, (state.value, state.arrived, state.moving))
@@ -221,11 +223,10 @@ class _Job:
         return bool((polished | ~(moving & np.isfinite(value))).all())
 
 
-def _fetched(trace: tuple[Tree, ...], composed: bool, kept: np.ndarray | None) -> list[np.ndarray]:
+def _fetched(trace: tuple[Tree, ...], composed: bool) -> list[np.ndarray]:
     """On the host, with the axes (group, run, step, ...)."""
     parts = [np.asarray(trace[0]), *(_flat(part, 3) for part in trace[1:])]
-    parts = parts if composed else [part.swapaxes(1, 2) for part in parts]
-    return parts if kept is None else [part[:, :, kept] for part in parts]
+    return parts if composed else [part.swapaxes(1, 2) for part in parts]
 
 
 def _flat(params: Tree, leading: int) -> np.ndarray:

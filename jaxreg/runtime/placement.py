@@ -18,7 +18,8 @@ from jaxreg.runtime.threads import require_jax_threads
 
 # Below this much arithmetic a step, launching a kernel takes longer than the CPU takes for the step.
 _WORTH_AN_ACCELERATOR = 100_000
-_COPIES_OF_ROWS = 3  # as given, scaled and padded, and room to work in
+# Of the rows: as given, scaled and padded, and room to work in. Mini-batches hold two shuffles besides.
+_COPIES, _COPIES_IN_BATCHES = 3, 5
 _LOST_CONTACT = ("UNAVAILABLE", "DEADLINE_EXCEEDED", "UNKNOWN", "INTERNAL")
 _TRANSFERS = ("host_to_device", "device_to_device", "device_to_host")
 _SETTINGS = {
@@ -102,10 +103,12 @@ class Placement:
         return (self.local.devices[0].memory_stats() or {}).get("bytes_limit")
 
     def most_row_values(self, split: bool) -> int:
-        """How many values of the rows a solver may hold: `split` among the devices, or whole on each."""
+        """How many values of the rows a solver may hold: `split` among the devices, or in mini-batches."""
         if (memory := self.memory) is None:
             return MAX_ROW_VALUES
-        return memory // (8 * _COPIES_OF_ROWS) * (len(self.local.devices) if split else 1)
+        return (
+            len(self.local.devices) * memory // (8 * _COPIES) if split else memory // (8 * _COPIES_IN_BATCHES)
+        )
 
     @property
     def spans_processes(self) -> bool:

@@ -23,7 +23,7 @@ from jaxreg.optimize.loop import evaluate_all
 from jaxreg.optimize.minimum import Evaluate
 from jaxreg.optimize.newton import Local
 from jaxreg.optimize.problem import Problem, Stepping
-from jaxreg.optimize.solvers import BFGS
+from jaxreg.optimize.solvers import BFGS, NEWTON
 from jaxreg.optimize.step import Method
 from jaxreg.runtime import limits, placement
 from jaxreg.runtime.errors import Keyword, Message
@@ -84,7 +84,9 @@ class RowProblem:
         self.start, self.linked = grid.origin(self.free), loss.mean is not None
         self.loss, self._conditioning = loss, conditioning
         self.where = stepping.placement or self._default_placement()
-        if self.where.memory is not None and stepping.solver.factory is not None:
+        if (
+            self.where.memory is not None and stepping.solver is not NEWTON
+        ):  # which leaves the rows as they are
             self._require_room()
         self._placed: dict[tuple[int, type], Rows] = {}
         self.curvature: Local | None = None

@@ -97,7 +97,7 @@ def test_the_limit_on_rows_follows_the_memory(monkeypatch):
     assert cpu.most_row_values(split=True) == limits.MAX_ROW_VALUES
     monkeypatch.setattr(placement.Placement, "memory", 24 * 10**9)
     two = placement.Placement(cpu.devices * 2)
-    assert (two.most_row_values(split=True), two.most_row_values(split=False)) == (2 * 10**9, 10**9)
+    assert (two.most_row_values(split=True), two.most_row_values(split=False)) == (2 * 10**9, 6 * 10**8)
 
 
 def test_rows_too_many_for_the_device_are_refused(monkeypatch):
