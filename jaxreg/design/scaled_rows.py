@@ -60,8 +60,9 @@ def place_rows(
         for index, batch in enumerate(batches):
             basis, powers, *rest = design.scaling(index)
             layout = (basis.form, powers, shards, room, np.dtype(dtype))
-            given = spread(*batch[:3], batch.offset, sharing)
-            sets.append(_filled_on_device(layout, given, basis[:2], rest, totals[index]))
+            with precision():  # rounded to float32 only once they are centred
+                given = spread(*batch[:3], batch.offset, sharing)
+                sets.append(_filled_on_device(layout, given, basis[:2], rest, totals[index]))
         rows = sets[0] if len(sets) == 1 else Rows._make(map(jnp.concatenate, zip(*sets, strict=True)))
     return where.put(rows, axis=2 if split else None)
 

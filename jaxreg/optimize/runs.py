@@ -53,11 +53,11 @@ class Runs(_Fields):
     __slots__ = ()
 
     @property
-    def history(self) -> np.ndarray:  # type: ignore[override]
+    def history(self) -> np.ndarray:
         history = super().history
         return np.asarray(history) if isinstance(history, Deferred) else history
 
-    def _asdict(self) -> dict[str, object]:  # type: ignore[override]
+    def _asdict(self) -> dict[str, object]:
         return super()._asdict() | {"history": self.history}
 
     @classmethod

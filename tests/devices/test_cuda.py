@@ -22,7 +22,7 @@ CASES = jobs.cases(WEIGHTS, LABELS) | {
     "single_rows": {"solver": "sgd", "alpha": 0.001, "epochs": 1},
     "last_epoch_cut_short": {"solver": "adam", "alpha": [0.01, 0.1], "steps": 17, "batch_size": 1000},
     "float32": {"alpha": [0.1, 0.2], "steps": 16, "dtype": "float32", "solver": ["gd", "adam"]},
-    "float32_rows": {"alpha": [0.1, 0.2], "steps": 16, "dtype": "float32", "loss": "huber"},
+    "float32_rows": {"alpha": [0.1, 0.2], "steps": 16, "dtype": "float32", "loss": "huber", "delta": 100},
 }
 
 
@@ -76,8 +76,7 @@ def test_small_jobs_stay_on_the_cpu():
 
 def assert_close(got, expected, name):
     for key in expected:
-        # A covariance is taken wherever the search happened to stop.
-        tolerance = 1e-4 if "float32" in name else 1e-5 if key == "stderr" else 1e-9
+        tolerance = 1e-4 if "float32" in name else 1e-9
         np.testing.assert_allclose(got[key], expected[key], rtol=tolerance, atol=1e-12, err_msg=key)
 
 

@@ -64,6 +64,13 @@ def test_rows_in_several_blocks_give_the_same_steps(monkeypatch):
         np.testing.assert_allclose(jaxreg.sweep(*resident, steps=5, **options).history, expected, rtol=1e-10)
 
 
+def test_rows_are_centred_before_they_are_rounded_to_float32():
+    far, options = X + np.array([1e9, 0, 0]), {"loss": "huber", "delta": 100, "alpha": [0.1, 0.2], "steps": 8}
+    with on_a_gpu(far, Y) as resident:
+        got = jaxreg.sweep(*resident, dtype="float32", **options).coef
+    np.testing.assert_allclose(got, jaxreg.sweep(far, Y, devices="cpu", **options).coef, rtol=1e-4)
+
+
 @pytest.mark.parametrize("options", [{}, {"solver": "momentum"}, {"l2": [0, 0.1], "folds": LABELS}])
 def test_the_history_is_fetched_only_when_read(options, monkeypatch, tmp_path):
     expected = jaxreg.sweep(X, Y, devices="cpu", **RATES, **options)
