@@ -66,11 +66,12 @@ class DeviceRows(NamedTuple):
         return cls(*spread(X, y, weights, None, placement)[:3], placement)
 
     def _pieces(self, width: int) -> Iterator[Rows]:
-        """Host rows go in pieces of one shape, so that the blocks and folds of a file share their code."""
+        """Host rows go in pieces of fixed shape, so that the blocks and folds of a file share their code."""
         if not isinstance(self.X, np.ndarray):
             yield cast("Rows", self[:3])
             return
         length = max(_PIECE_VALUES // width, 2 * width)
+        length //= 8 if 8 * len(self.y) <= length else 1  # or a small table would be nearly all filling
         length += -length % len(self.where.devices)
         weights = np.ones(len(self.y)) if self.weights is None else self.weights
         for start in range(0, len(self.y), length):
