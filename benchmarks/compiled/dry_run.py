@@ -72,7 +72,7 @@ class Held:
         return {jax.devices()[0]}
 
     def __getitem__(self, rows: slice | np.ndarray) -> "Held":
-        """A sample of the rows."""
+        """A sample of the rows. Its bytes are counted once fetched, but not its kernel or its wait."""
         index = np.arange(*rows.indices(len(self))) if isinstance(rows, slice) else rows
         value = self.value[index % len(self.value)]
         return Held(self._ledger, value.shape, value.dtype, value)

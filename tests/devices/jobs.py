@@ -106,10 +106,12 @@ def stay_sharded():
         X, y, weights = (np.resize(part, (SHARDED_ROWS, *part.shape[1:])) for part in data()[:3])
         with jax.enable_x64(True):
             X, y, classes, weights = jax.device_put((X, y, 1.0 * (y > 112), weights), spread)
-        jaxreg.sweep(X, y, loss="huber", alpha=[0.1, 0.2], steps=3, weights=weights)
+        options = {"loss": "huber", "delta": 100, "alpha": [0.1, 0.2], "steps": 3, "weights": weights}
+        on_cpus = jaxreg.sweep(X, y, **options).coef
         jaxreg.fit(X, classes, loss="logistic")
         with as_on_a_gpu(jax.Array):
-            jaxreg.sweep(X, y, loss="huber", alpha=[0.1, 0.2], steps=3)
+            as_on_gpus = jaxreg.sweep(X, y, **options).coef
+        np.testing.assert_allclose(as_on_gpus, on_cpus, rtol=1e-10)
         texts = {path.name: path.read_text() for path in Path(folder).glob("*after_optimizations.txt")}
     sizes = {
         name: max(
