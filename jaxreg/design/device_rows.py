@@ -119,11 +119,18 @@ def _first_look(
     def of_shard(X: Array, y: Array, weights: Array | None) -> tuple[Array, Array, Array, Array]:
         y = y - level if trend is None else y - level - ((X - origin) * trend).sum(axis=1)
         weights = None if weights is None else weights.astype(float)
-        terms = X - origin if weights is None else (X - origin) * jnp.sqrt(weights)[:, None]
+        terms = X - origin
+        # XLA would store the terms to multiply them by the weights' square roots, so one side takes all.
+        middle = terms.T @ (terms if weights is None else terms * weights[:, None])
         low, high, *sums = _column_sums(X, y, weights, origin)
         pull, weight = (y, jnp.float64(len(y))) if weights is None else (weights * y, weights.sum())
         corners = jnp.array([[weight, pull.sum()], [pull.sum(), (pull * y).sum()]])
-        return terms.T @ terms, jnp.hstack([corners[:, :1], jnp.stack(sums), corners[:, 1:]]), low, high
+        return (
+            0.5 * (middle + middle.T),
+            jnp.hstack([corners[:, :1], jnp.stack(sums), corners[:, 1:]]),
+            low,
+            high,
+        )
 
     if shards == 1:
         middle, edges, low, high = of_shard(*rows)

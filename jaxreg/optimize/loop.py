@@ -152,7 +152,9 @@ def _advance_group(
         )
         # A branch makes a GPU wait for the host, and beside an epoch one more cost is little.
         at_centre = (
-            cost() if program.updates else jax.lax.cond(done + length >= last, cost, lambda: state.value)
+            jnp.asarray(cost())
+            if program.updates
+            else jax.lax.cond(done + length >= last, cost, lambda: state.value)
         )
     return Stretch(state, initial, at_centre, _moved(trace, -1, 1) if program.lanes else trace)
 
