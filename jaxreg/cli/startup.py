@@ -18,7 +18,9 @@ _MANY_RUNS = 2048
 
 def configure_jax(arguments: Namespace) -> None:
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    if not _may_gain_from_gpu(arguments):
+    if vars(arguments).get("devices") == "cpu":
+        os.environ["JAX_PLATFORMS"] = "cpu"
+    elif not _may_gain_from_gpu(arguments):
         os.environ.setdefault("JAX_PLATFORMS", "cpu")  # starting CUDA takes longer than the whole job
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ and (folder := _private_cache()):
         os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
