@@ -151,7 +151,7 @@ def joined(batches: Sequence[Batch]) -> Batch:
 
 def _take(array: np.ndarray, rows: np.ndarray | slice) -> np.ndarray:
     # `take` is several times faster than indexing, except that it first copies a Fortran-ordered array.
-    if isinstance(rows, np.ndarray) and isinstance(array, np.ndarray) and array.flags.c_contiguous:
+    if isinstance(rows, np.ndarray) and (not isinstance(array, np.ndarray) or array.flags.c_contiguous):
         return array.take(rows, axis=0)
     return array[rows]
 
@@ -162,7 +162,7 @@ def reduce_folds(
     """One pass over batches that `dealt` has labelled."""
     folds: Folds | None = None
     rows = 0
-    for batch in batches:
+    for batch in (part for whole in batches for part in _by_device(whole)):
         rows += len(batch.y)
         labels, order, starts = _grouped(batch.labels)
         count = len(labels if folds is None else np.union1d(labels, folds.labels))
@@ -182,6 +182,18 @@ def reduce_folds(
     if folds is None:
         raise InputError("there are no rows to fit")
     return folds
+
+
+def _by_device(batch: Batch) -> Iterator[Batch]:
+    """Sharded rows are dealt a shard at a time: a fold taken from them all would be whole on each device."""
+    shards = [] if batch.labels is None else getattr(batch.X, "addressable_shards", [])
+    if len(shards) < 2 or shards[0].data.shape[1] < batch.X.shape[1]:
+        yield batch
+        return
+    rest = [None if part is None else np.asarray(part) for part in batch[1:]]
+    for shard in shards:
+        if shard.replica_id == 0:
+            yield Batch._make([shard.data, *(None if p is None else p[shard.index[0]] for p in rest)])
 
 
 def _grouped(labels: np.ndarray | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -1,6 +1,6 @@
 """The data of one call: its summary, its training sets, and the rows if a solver asks for them."""
 
-__lazy_modules__ = ["jaxreg.selection.row_problem"]
+__lazy_modules__ = ["jaxreg.runtime.placement", "jaxreg.selection.row_problem"]
 
 import functools
 from collections.abc import Callable, Iterator
@@ -35,6 +35,7 @@ from jaxreg.runtime import limits
 from jaxreg.runtime.arrays import is_many
 from jaxreg.runtime.errors import InputError, Keyword, Message, printable
 from jaxreg.runtime.linalg import column_norms
+from jaxreg.runtime.placement import holding
 from jaxreg.selection.options import DataOptions, Options, Settings
 from jaxreg.selection.row_problem import keyed_loss
 from jaxreg.selection.summary import across_processes, summarize_source
@@ -252,8 +253,11 @@ class Training:
     @functools.cached_property
     def _all_rows(self) -> Batch:
         if self.whole_here:
+            most = limits.MAX_ROW_VALUES
+            if isinstance(self.source, Arrays) and not isinstance(X := self.source.batch.X, np.ndarray):
+                most = max(most, holding(X).most_row_values(split=True))
             limits.refuse_above(
-                limits.MAX_ROW_VALUES,
+                most,
                 self.summary.rows * self.summary.folds.moments.basis.width,
                 f"holding {self.summary.rows:,} rows for this loss or solver",
                 "values",

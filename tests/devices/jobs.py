@@ -109,6 +109,7 @@ def stay_sharded():
         options = {"loss": "huber", "delta": 100, "alpha": [0.1, 0.2], "steps": 3, "weights": weights}
         on_cpus = jaxreg.sweep(X, y, **options).coef
         jaxreg.fit(X, classes, loss="logistic")
+        jaxreg.sweep(X, y, l2=[0, 1], folds=np.arange(SHARDED_ROWS) % 3 // 2)
         with as_on_a_gpu(jax.Array):
             as_on_gpus = jaxreg.sweep(X, y, **options).coef
         np.testing.assert_allclose(as_on_gpus, on_cpus, rtol=1e-10)

@@ -107,6 +107,14 @@ def test_the_limit_on_rows_follows_the_memory(monkeypatch):
     assert (two.most_row_values(split=True), two.most_row_values(split=False)) == (2 * 10**9, 6 * 10**8)
 
 
+def test_rows_on_a_device_are_not_held_to_the_hosts_limit(monkeypatch):
+    monkeypatch.setattr(limits, "MAX_ROW_VALUES", 1000)
+    with on_a_gpu(X, Y) as resident:
+        assert jaxreg.fit(*resident, loss="huber").status == "converged"
+    with pytest.raises(jaxreg.InputError, match="the limit is 1,000"):
+        jaxreg.fit(X, Y, loss="huber")
+
+
 def test_rows_too_many_for_the_device_are_refused(monkeypatch):
     with on_a_gpu(X, Y) as resident, monkeypatch.context() as patch:
         patch.setattr(placement.Placement, "memory", 100_000)
