@@ -13,8 +13,8 @@ from threadpoolctl import threadpool_info
 import jaxreg
 from benchmarks.race import HEADER
 
-USUAL = ("sweeps", "engine", "exact", "losses", "models", "commands")
-ON_REQUEST = ("audit", "streams", "gpu", "compiled")
+USUAL = ("sweeps", "engine", "exact", "losses", "models", "corners", "commands")
+ON_REQUEST = ("audit", "streams", "gradient_checks", "gpu", "compiled")
 
 
 def main() -> None:

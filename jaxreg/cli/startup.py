@@ -31,8 +31,8 @@ def configure_jax(arguments: Namespace) -> None:
 def _may_gain_from_gpu(arguments: Namespace) -> bool:
     flags = vars(arguments)
     on_rows = flags.get("loss") and not loss_for(flags["loss"]).quadratic
-    large = os.path.isfile(flags["file"]) and os.path.getsize(flags["file"]) > _LARGE_FILE
-    return bool(flags.get("devices") or (on_rows and large) or len(flags.get("alpha") or ()) >= _MANY_RUNS)
+    heavy = on_rows and os.path.isfile(flags["file"]) and os.path.getsize(flags["file"]) > _LARGE_FILE
+    return bool(flags.get("devices") or heavy or len(flags.get("alpha") or ()) >= _MANY_RUNS)
 
 
 def _cache_folder() -> Path | None:

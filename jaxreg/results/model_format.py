@@ -142,7 +142,9 @@ def _predictor(stored: dict[str, Json], columns: int) -> Predictor:
     groups = _counts(basis, "groups", -1).tolist()
     _require(len(groups) in (0, columns) and min(groups, default=0) >= ALONE, "its groups are out of range")
     steps = _array(basis, "recurrence", 3, -1, columns, finite=True).tolist() if basis["recurrence"] else []
-    _require(not steps or (len(steps[0]) >= degree and np.all(steps[0])), "its recurrence is incomplete")
+    _require(
+        not steps or (len(steps[0]) >= degree and 0 not in np.ravel(steps[0])), "its recurrence is incomplete"
+    )
     recurrence = tuple(tuple(map(tuple, part)) for part in steps)
     form = Form(degree, _typed(basis, "through_origin", bool), tuple(groups), recurrence)
     terms = form.width(columns)

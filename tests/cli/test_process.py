@@ -33,6 +33,12 @@ def test_an_exact_fit_and_its_predictions_need_no_jax(process):
         assert "pyarrow.compute" not in done.err
 
 
+def test_saved_files_serve_in_a_process_of_their_own(process):
+    first = process("sweep houses.csv --degree 1,2 --save-runs runs.zip")
+    assert process("show runs.zip").out == first.out
+    assert process("score runs.zip houses.csv").status == 0
+
+
 def test_standard_input_is_read_but_never_replaced(process, houses):
     with houses.open() as stream:
         assert process("fit - --json", stdin=stream).json["rows"] == 100
