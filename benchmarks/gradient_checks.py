@@ -10,7 +10,7 @@ import numpy as np
 from jax.test_util import check_grads
 
 from benchmarks import gradient_corpus as corpus
-from benchmarks.race import HEADER, Peer, race, row, seconds, table, timed
+from benchmarks.race import Peer, race, row, seconds, table, timed
 from jaxreg.gradcheck import check_gradient
 
 Function = Callable[..., Any]
@@ -67,9 +67,3 @@ def run(size: float) -> None:
     _race("Python loops", on_numpy(corpus.looped_cost), on_numpy(corpus.looped_gradient()), p, X, y)
     for width in 64, 1000:
         _network(width, X[:32] / X.std(axis=0), y[:32])
-
-
-if __name__ == "__main__":
-    jax.config.update("jax_enable_x64", True)  # for the peer
-    print(HEADER)
-    run(1)
