@@ -3,12 +3,11 @@
 import numpy as np
 
 import jaxreg
-from experiments.lab import Lab
 from jaxreg import plots
+from jaxreg.experiment import Experiment
 from jaxreg.selection.options import Options
 
-
-def run(lab: Lab) -> None:
+with Experiment("polynomials") as lab:
     x = np.arange(20.0)
     raw: Options = {"scale": "none", "names": ["x"]}
     cubic: Options = {"degree": 3, "basis": "power", "names": ["x"]}
@@ -30,20 +29,23 @@ def run(lab: Lab) -> None:
     ]
     figure, axes = plots.panels(len(fits), size=(5, 3.8))
     for (features, y, options, published), ax in zip(fits, axes, strict=True):
+        lab.settings(**{features: options})
         model = jaxreg.sweep(x, y, **options)[0]
-        lab.compare(f"w, b on {features}", [*model.scaled_coef, model.scaled_intercept], published)
+        lab.record(
+            f"w, b on {features}", [*model.scaled_coef, model.scaled_intercept], published, source="published"
+        )
         plots.fit_curve(model, x, y, ax).set_title(f"On {features}: {model.status}")
-    lab.save("fits", figure)
+    lab.picture("fits", figure)
 
     powers = x[:, None] ** [1, 2, 3]
-    lab.compare("ranges of x, x^2, x^3", np.ptp(powers, axis=0), "19 361 6859")
-    lab.compare("the same, z-scored", np.ptp(model.transform(x), axis=0), "3.3 3.18 3.28")
+    lab.record("ranges of x, x^2, x^3", np.ptp(powers, axis=0), "19 361 6859", source="published")
+    lab.record("the same, z-scored", np.ptp(model.transform(x), axis=0), "3.3 3.18 3.28", source="published")
     figure, axes = plots.panels(3, columns=3, size=(4, 3.2))
     for name, column, ax in zip(model.features, powers.T, axes, strict=True):
         plots.scatter(column, x**2, ax, names=(name, "y = x^2"))
-    lab.save("features", figure)
+    lab.picture("features", figure)
 
-    sides = np.random.default_rng(0).uniform(1, 5, (50, 3))
+    sides = lab.rng(0).uniform(1, 5, (50, 3))
     boxes = {
         "length": sides[:, 0],
         "width": sides[:, 1],
@@ -51,7 +53,7 @@ def run(lab: Lab) -> None:
         "price": 4 + 3 * sides.prod(axis=1),
     }
     plain, engineered = jaxreg.fit(boxes), jaxreg.fit(boxes, derive="volume=length*width*height")
-    lab.note("R² of box prices without, with volume", [plain.r2, engineered.r2])
+    lab.record("R² of box prices without, with volume", [plain.r2, engineered.r2])
     lab.claim(
         "length × width × height explains what its factors cannot", plain.r2 < 0.95 < 1 - 1e-9 < engineered.r2
     )

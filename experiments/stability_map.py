@@ -1,30 +1,55 @@
 """Every rate at every degree: runs blow up exactly where the curvature says they will."""
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
 import jaxreg
-from experiments.cosine import x, y
-from experiments.lab import Lab
 from jaxreg import plots
+from jaxreg.experiment import Experiment
+from jaxreg.plots import style
+
+x = np.arange(20.0)
+y = np.cos(x / 2)
+RATES, DEGREES, STEPS = np.geomspace(0.05, 4, 40), np.arange(1, 14), 2000
 
 
-def run(lab: Lab) -> None:
+@jax.jit
+def growth(terms: jax.Array) -> jax.Array:
+    """Each rate's final cost over its first. Unlike a sweep's verdicts, this ignores the curvature."""
+
+    def cost(params: tuple[jax.Array, jax.Array]) -> jax.Array:
+        return jaxreg.cost(*params, terms, y)
+
+    start = (jnp.zeros(terms.shape[1]), jnp.zeros(()))
+    ends = jax.vmap(lambda alpha: jaxreg.descend(cost, start, alpha=alpha, steps=STEPS).history[-1])(RATES)
+    return ends / cost(start)
+
+
+with Experiment("stability_map") as lab, jax.enable_x64(True):
+    lab.settings(alpha=RATES, degree=DEGREES, steps=STEPS)
     figure, axes = plots.panels(2, size=(6, 4.8))
+    figure.suptitle(
+        f"Each mark is a run of {STEPS:,} steps. The line was computed without running any", weight="bold"
+    )
     for basis, ax in zip(("power", "orthogonal"), axes, strict=True):
-        runs = jaxreg.sweep(
-            x, y, alpha=np.geomspace(0.01, 4, 60), degree=range(1, 14), basis=basis, steps=2000
-        )
-        plots.rate_degree_map(runs, ax).set_title(f'Verdicts with basis="{basis}"')
-        lab.note(f"{basis}: limit at degrees 1 and 13", runs.alpha_max[[0, 12]])
-
-        # Verdicts already use the limit, so the test of it is the costs themselves.
-        grew = ~(
-            runs.history[:, -1]
-            <= 1.001 * runs.history.min(axis=1, initial=np.inf, where=runs.history < np.inf)
-        )
-        predicted = runs.alpha > runs.alpha_max
-        lab.note(f"{basis}: runs, and those that grew", [len(runs), grew.sum()])
+        limits = np.array([jaxreg.diagnose(x, y, degree=d, basis=basis).alpha_max for d in DEGREES], float)
+        terms = (jaxreg.fit(x, y, degree=d, basis=basis).transform(x) for d in DEGREES)
+        # Columns of zeros change nothing, and let every degree share one compiled loop.
+        fell = np.array([growth(np.pad(Z, [(0, 0), (0, 13 - Z.shape[1])])) for Z in terms]) <= 1
+        lab.record(f"{basis}: limit at degrees 1 and 13", limits[[0, -1]])
+        lab.record(f"{basis}: runs, and those that grew", [fell.size, np.sum(~fell)])
         lab.claim(
-            f"{basis}: the cost grew in just the runs above the predicted limit", (grew == predicted).all()
+            f"{basis}: the cost grew in just the runs above the predicted limit",
+            fell == (limits[:, None] >= RATES),
         )
-    lab.save("verdicts", figure)
+
+        rate, degree = np.meshgrid(RATES, DEGREES)
+        style.styled(ax, f'basis="{basis}"', "learning rate α", "degree").grid(False)
+        ax.plot(rate[fell], degree[fell], "o", ms=4, color=style.BLUE, label="measured: the cost fell")
+        ax.plot(rate[~fell], degree[~fell], "x", ms=5, color=style.RED, label="measured: it grew")
+        ax.plot(limits, DEGREES, color=style.INK, lw=1.2, label="predicted limit")
+        style.logarithmic(ax, "x")
+        style.whole_ticks(ax.yaxis)
+        style.legend(ax)
+    lab.picture("verdicts", figure)
