@@ -10,6 +10,7 @@ from jaxreg.data.columns import Data, Encoding
 from jaxreg.data.sources import as_numbers
 from jaxreg.plots import style
 from jaxreg.plots.fits import MOST_TERMS
+from jaxreg.plots.labels import shortened
 from jaxreg.plots.points import thinned, vector
 from jaxreg.runtime.errors import InputError
 
@@ -27,7 +28,7 @@ def scatter(
     if isinstance(names, str) or len(names) != 2:
         raise InputError("names must be a pair: one for x and one for y")
     columns, caption = thinned(vector("x", x), vector("y", y))
-    ax = style.styled(ax, (title + caption).strip(), *map(style.named, names))
+    ax = style.styled(ax, (title + caption).strip(), *shortened(list(map(str, names))))
     style.dots(ax, columns[0], columns[1])
     if equal:
         ax.set_aspect("equal", adjustable="datalim")

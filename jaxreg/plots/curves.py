@@ -7,6 +7,7 @@ from matplotlib.colors import LogNorm, Normalize
 from matplotlib.typing import LineStyleType
 
 from jaxreg.plots import style
+from jaxreg.plots.labels import named
 from jaxreg.plots.runs import above, best_run, describe, early_steps, has_curves, like_best
 from jaxreg.plots.style import Look
 from jaxreg.results.comparison import Comparison
@@ -61,7 +62,7 @@ def _one_curve(model: Model, ax: Axes | None, optimum: float | None) -> Axes:
     rate = "" if model.alpha is None else f" at α {short(model.alpha)}"
     ax = _axes(
         ax,
-        f"{style.named(model.solver)}{rate}: {model.status}",
+        f"{named(model.solver)}{rate}: {model.status}",
         {"epoch" if model.solver == "sgd" else "step"},
         optimum,
     )

@@ -8,9 +8,11 @@ from matplotlib.axes import Axes
 from jaxreg.data.columns import Column
 from jaxreg.objective.means import IDENTITY
 from jaxreg.plots import style
+from jaxreg.plots.labels import named, shortened
 from jaxreg.plots.points import Rows, numeric_inputs, observed, position, require_model
 from jaxreg.results.model import Model
 from jaxreg.results.model_text import baseline_text, linear_units
+from jaxreg.runtime.checks import whole
 from jaxreg.runtime.errors import InputError, listing
 from jaxreg.runtime.text import short
 
@@ -27,7 +29,7 @@ def fit_curve(model: Model, X: Rows, y: Column | None = None, ax: Axes | None = 
         )
     (actual, _, x), caption = observed(model, X, y, inputs[0])
     title = f"Fit of degree {model.degree}" if model.degree > 1 else "Fit"
-    ax = style.styled(ax, title + caption, style.named(inputs[0]), style.named(model.outcome))
+    ax = style.styled(ax, title + caption, *shortened([inputs[0], model.outcome]))
     style.dots(ax, x, actual, label="data")
     grid = model.encoding.encode_array((across := np.linspace(x.min(), x.max(), 400))[:, None])
     with np.errstate(all="ignore"):  # a derived column may be undefined between the rows
@@ -51,7 +53,7 @@ def predictions(
     names = numeric_inputs(model)
     name = names[position("feature", feature, names)]
     (actual, predicted, x), caption = observed(model, X, y, name)
-    ax = style.styled(ax, f"Predictions{caption}", style.named(name), style.named(model.outcome))
+    ax = style.styled(ax, f"Predictions{caption}", *shortened([name, model.outcome]))
     style.dots(ax, x, actual, label="actual")
     style.dots(ax, x, predicted, style.ORANGE, "predicted", marker="x")
     style.legend(ax)
@@ -61,7 +63,7 @@ def predictions(
 def predicted_against_actual(model: Model, X: Rows, y: Column | None = None, ax: Axes | None = None) -> Axes:
     """A perfect fit lies on the diagonal."""
     (actual, predicted), caption = observed(model, X, y)
-    target = style.named(model.outcome)
+    target = named(model.outcome)
     ax = style.styled(ax, f"Actual against predicted{caption}", f"predicted {target}", f"actual {target}")
     style.dots(ax, predicted, actual)
     if model.mean != IDENTITY:  # classes and small counts show nothing one row at a time
@@ -75,7 +77,7 @@ def predicted_against_actual(model: Model, X: Rows, y: Column | None = None, ax:
 def residuals(model: Model, X: Rows, y: Column | None = None, ax: Axes | None = None) -> Axes:
     """Errors against predictions. A bend asks for a higher degree, and a fan shows uneven noise."""
     (actual, predicted), caption = observed(model, X, y)
-    target = style.named(model.outcome)
+    target = named(model.outcome)
     ax = style.styled(ax, f"Residuals{caption}", f"predicted {target}", "actual − predicted")
     error = actual - predicted
     style.dots(ax, predicted, error)
@@ -103,11 +105,11 @@ def _local_means(ax: Axes, x: np.ndarray, y: np.ndarray, quantile: float | None)
         )
 
 
-def coefficients(model: Model, ax: Axes | None = None) -> Axes:
-    """The 40 largest scaled coefficients, with 95% intervals if they hold."""
+def coefficients(model: Model, ax: Axes | None = None, *, most: int = MOST_TERMS) -> Axes:
+    """The largest scaled coefficients, with 95% intervals if they hold."""
     require_model(model)
     effect, target = model.scaled_coef, linear_units(model)
-    shown = np.argsort(-np.abs(effect), kind="stable")[:MOST_TERMS]
+    shown = np.argsort(-np.abs(effect), kind="stable")[: whole("most", most, 1, 1000)]
     plain = model.degree == 1 or model.basis == "power"
     with_intervals = plain and model.stderr is not None
     title = f"Largest {len(shown)} of {len(effect):,}" if len(shown) < len(effect) else "Coefficients"

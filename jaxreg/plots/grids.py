@@ -5,6 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 
 from jaxreg.plots import style
+from jaxreg.plots.labels import named
 from jaxreg.plots.runs import above, best_run, describe, like_best
 from jaxreg.results.comparison import Comparison
 from jaxreg.results.sweep import RANKED, Sweep
@@ -115,7 +116,7 @@ def validation_curve(runs: Sweep, ax: Axes | None = None, *, against: str | None
         ax,
         title,
         against,
-        f"{'RMSE' if runs.least_squares else style.named(runs.loss) + ' loss'} of {style.named(runs.target)}",
+        f"{'RMSE' if runs.least_squares else named(runs.loss) + ' loss'} of {named(runs.target)}",
     )
     # A wild extrapolation on one fold must not flatten the rest.
     finite = np.isfinite(held_out)

@@ -3,7 +3,7 @@
 # No other picture needs JAX.
 __lazy_modules__ = ["jax", "jaxreg.objective.cost", "jaxreg.objective.losses", "jaxreg.runtime.placement"]
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 import jax
@@ -11,18 +11,30 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
-from jaxreg.data.columns import Column, Data
+from jaxreg.data.columns import Column
 from jaxreg.objective.cost import cost
 from jaxreg.objective.losses import LOSSES
 from jaxreg.objective.means import IDENTITY
+from jaxreg.objective.penalties import Penalty
 from jaxreg.plots import style
-from jaxreg.plots.points import MOST_POINTS, position, require_model, targets, thinned, vector
-from jaxreg.plots.runs import early_steps
+from jaxreg.plots.labels import shortened
+from jaxreg.plots.points import (
+    MOST_POINTS,
+    Rows,
+    position,
+    require_model,
+    scaled_terms,
+    targets,
+    thinned,
+    vector,
+)
+from jaxreg.plots.runs import early_steps, scaled_as
 from jaxreg.results.model import Model
 from jaxreg.results.model_text import INTERCEPT
 from jaxreg.runtime.errors import InputError
 from jaxreg.runtime.placement import precision
-from jaxreg.runtime.text import counted, short
+from jaxreg.runtime.text import counted, not_above
+from jaxreg.sampling import Sample
 
 _GRID, _MOST_STEPS = 81, 2000
 
@@ -31,68 +43,76 @@ class _Slice:
     """The cost in a few scaled parameters, with the others held where the fit ended."""
 
     def __init__(
-        self, model: Model, X: Data, y: Column | None, weights: ArrayLike | None, terms: Sequence[int | str]
+        self, model: Model, X: Rows, y: Column | None, weights: ArrayLike | None, terms: Sequence[int | str]
     ) -> None:
         require_model(model, diverged_too=True)
         names = [*model.features, INTERCEPT]
         self.free = [position("term", term, names) for term in terms]
         self.model = model
-        self.labels = [f"w for {style.named(names[j])}" if j < len(names) - 1 else "b" for j in self.free]
-        self.end = np.append(model.scaled_coef, model.scaled_intercept)
-        if not (np.abs(self.end) < 1e100).all():
+        labels = zip(self.free, shortened([names[j] for j in self.free], 32), strict=True)
+        self.labels = [f"w for {label}" if j < len(names) - 1 else "b" for j, label in labels]
+        end = np.append(model.scaled_coef, model.scaled_intercept)
+        if not (np.abs(end) < 1e100).all():
             raise InputError("this run overflowed, so there is no cost to draw around it; take fewer steps")
-        actual = targets(model, X, y)
-        weights = np.ones(len(actual)) if weights is None else vector("weights", weights)
-        most = len(actual) if model.least_squares else MOST_POINTS
-        Z = model.transform(X)
-        own = model.predict_linear(X) - model.predict_linear(X, 0) if model.encoding.offset else 0 * Z[:, 0]
-        (Z, y, weights, offset), self.caption = thinned(Z, actual, weights, own, most=most)
-        self.offset: np.ndarray | None = None if model.least_squares else offset
-        y = y - offset if model.least_squares else y
-        table = np.column_stack([Z, np.ones(len(y)), y])
+        self.end, held = end[self.free], end.copy()
+        held[self.free] = 0
+        penalised = np.arange(len(end)) < len(end) - 1
+        self.l2, self.l1 = np.outer([model.l2, model.l1], penalised[self.free])
+        self.held_penalty = float(Penalty(np.array(model.l2), np.array(model.l1)).value(held[:-1]))
+
+        actual, (Z, offset) = targets(model, X, y), scaled_terms(model, X)
+        if weights is None:
+            weights = X.weights if isinstance(X, Sample) and X.weights is not None else np.ones(len(actual))
+        (Z, y, weights, offset), self.caption = thinned(
+            Z, actual, vector("weights", weights), offset,
+            rows=X.rows if isinstance(X, Sample) else 0,
+            most=len(actual) if model.least_squares else MOST_POINTS,
+        )  # fmt: skip
+        design = np.column_stack([Z, np.ones(len(y))])
+        design, offset = design[:, self.free], offset + design @ held
         if model.least_squares:  # the triangular factor has the same squared cost as all the rows
-            table = np.asarray(np.linalg.qr(table * (weights / weights.sum())[:, None] ** 0.5, mode="r"))
-            table, weights = table * np.sqrt(len(table)), np.ones(len(table))
-        self.design, self.y, self.weights = table[:, :-1], table[:, -1], weights
-        self.l2, self.l1 = np.outer([model.l2, model.l1], np.append(np.ones(Z.shape[1]), 0))
+            table = np.column_stack([design, y - offset]) * (weights / weights.sum())[:, None] ** 0.5
+            table = np.asarray(np.linalg.qr(table, mode="r"))
+            table, weights, offset = table * np.sqrt(len(table)), np.ones(len(table)), np.zeros(len(table))
+            design, y = table[:, :-1], table[:, -1]
+        self.design, self.y, self.weights, self.offset = design, y, weights, offset
 
     def path(self) -> np.ndarray:
         """The free parameters at each step, or at the end alone if no more was recorded."""
         model = self.model
         if model.path is None or model.gradients is None:
-            return self.end[None, self.free]
+            return self.end[None]
         path = model.path
         if model.solver == "gd" and model.history_steps[0] == 1:  # the start is one plain step back
             path = np.vstack([path[0] + model.alpha * model.gradients[0], path])
         return np.roll(path[early_steps(len(path), _MOST_STEPS)], -1, axis=1)[:, self.free]
 
-    def _at(self, function: "Callable[..., jax.Array]", point: "jax.Array") -> "jax.Array":
-        theta = jax.numpy.asarray(self.end).at[np.array(self.free)].set(point)
-        return function(theta, 0.0, self.design, self.y, l2=self.l2, weights=self.weights, offset=self.offset)
-
     def bottom(self) -> np.ndarray:
         """The bottom of the slice under squared loss, near enough to aim the view for other losses."""
         if self.model.mean != IDENTITY:
-            return self.end[self.free]
-        end, gradient = self.end[self.free], jax.grad(partial(self._at, cost))
-        with precision():
-            slope, curvature = jax.jit(lambda at: (gradient(at), jax.jacfwd(gradient)(at)))(end)
-            return end - np.linalg.pinv(curvature) @ np.asarray(slope)
+            return self.end
+        roots = np.sqrt(self.weights / self.weights.sum())
+        system = np.vstack([self.design * roots[:, None], np.diag(self.l2**0.5)])
+        misses = np.append((self.y - self.offset) * roots, 0 * self.l2) - system @ self.end
+        sizes = np.linalg.norm(system, axis=0).clip(min=1e-300)  # unscaled columns would look collinear
+        return self.end + np.linalg.lstsq(system / sizes, misses)[0] / sizes
 
     def cost(self, points: np.ndarray) -> np.ndarray:
         model = self.model
         if (loss := model.own_loss or LOSSES.get(model.loss)) is None:
             raise InputError("a saved model does not keep a custom loss, so its cost cannot be drawn")
         at = partial(
-            self._at, partial(cost, loss=loss, delta=model.delta, quantile=model.quantile, l1=self.l1)
-        )
+            cost, b=0.0, X=self.design, y=self.y, weights=self.weights, offset=self.offset,
+            loss=loss, delta=model.delta, quantile=model.quantile, l2=self.l2, l1=self.l1,
+        )  # fmt: skip
         with precision():
-            return np.asarray(jax.jit(lambda points: jax.lax.map(at, points, batch_size=_GRID))(points))
+            costs = jax.jit(lambda points: jax.lax.map(at, points, batch_size=_GRID))(points)
+            return np.asarray(costs) + self.held_penalty
 
 
 def cost_contours(
     model: Model,
-    X: Data,
+    X: Rows,
     y: Column | None = None,
     ax: Axes | None = None,
     *,
@@ -112,7 +132,7 @@ def cost_contours(
     across, up = centre[:, None] + reach * np.linspace(-1, 1, _GRID) * [[1.25], [1]]
     cost = cut.cost(np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2)).reshape(_GRID, _GRID)
 
-    scaling = "unscaled" if model.scale == "none" else f"{model.scale} scaling"
+    scaling = scaled_as(model.scale)
     ax = style.styled(ax, f"Cost contours, {scaling}{cut.caption}", *cut.labels)
     ax.grid(False)
     # Rising in squares, a parabola's contours are evenly spaced.
@@ -129,7 +149,7 @@ def cost_contours(
 
 def cost_parabola(
     model: Model,
-    X: Data,
+    X: Rows,
     y: Column | None = None,
     ax: Axes | None = None,
     *,
@@ -151,7 +171,7 @@ def cost_parabola(
 def _draw_path(ax: Axes, model: Model, x: np.ndarray, y: np.ndarray) -> None:
     if len(x) > 1:
         steps = counted(int(model.history_steps[-1]), "epoch" if model.solver == "sgd" else "step")
-        ax.plot(x, y, ".-", color=style.RED, lw=1, ms=4, label=f"{steps} at α {short(model.alpha)}")
+        ax.plot(x, y, ".-", color=style.RED, lw=1, ms=4, label=f"{steps} at α {not_above(model.alpha or 0)}")
         ax.plot(x[0], y[0], "o", mfc="none", mec=style.INK, ms=9, label="start")
     ax.plot(x[-1], y[-1], "s", color=style.RED, mec="white", ms=6, label="end")
     style.legend(ax, columns=2)

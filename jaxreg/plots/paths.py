@@ -5,7 +5,6 @@ from matplotlib.axes import Axes
 
 from jaxreg.plots import style
 from jaxreg.plots.runs import best_run, describe
-from jaxreg.results.model_text import linear_units
 from jaxreg.results.sweep import Sweep
 from jaxreg.runtime.errors import InputError, Keyword, printable
 
@@ -55,7 +54,7 @@ def _lines(runs: Sweep, shown: np.ndarray, setting: str, order: np.ndarray, ax: 
         ax,
         "Lasso path" if setting == "l1" else "Coefficients by quantile",
         setting,
-        f"scaled effect on {linear_units(model)}",
+        "scaled coefficient",
     )
     ax.axhline(0, color=style.GREY, lw=0.8)
     for place, term in enumerate(order[order < len(model.features)][:_MOST_LINES].tolist()):

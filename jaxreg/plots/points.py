@@ -1,6 +1,7 @@
 """From whatever holds the rows to a bounded number of points to draw."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -71,6 +72,17 @@ def observed(model: Model, X: Rows, y: Column | None, feature: str | None = None
     prediction = model.mean_at(model.linear_at(X.encoded)) if isinstance(X, Sample) else model.predict(X)
     inputs = [] if feature is None else [_column(model, X, feature)]
     return thinned(targets(model, X, y), prediction, *inputs, rows=X.rows if isinstance(X, Sample) else 0)
+
+
+def scaled_terms(model: Model, X: Rows) -> tuple[np.ndarray, np.ndarray]:
+    """What `scaled_coef` multiplies, and each row's offset."""
+    if isinstance(X, Sample):
+        Z = replace(model, encoding=Encoding.for_array(X.X.shape[1])).transform(X.X)
+        return Z, np.zeros(len(Z)) if X.offset is None else X.offset
+    Z = model.transform(X)
+    return Z, model.predict_linear(X) - model.predict_linear(X, 0) if model.encoding.offset else np.zeros(
+        len(Z)
+    )
 
 
 def numeric_inputs(model: Model) -> list[str]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from jaxreg.optimize.solvers import BFGS, DIRECT, NEWTON
-from jaxreg.plots.style import named
+from jaxreg.plots.labels import named
 from jaxreg.results.comparison import Comparison
 from jaxreg.results.model import Model
 from jaxreg.runtime.errors import InputError
@@ -43,6 +43,10 @@ def like_best(runs: Comparison, settings: Sequence[str]) -> tuple[np.ndarray, st
     for name in differing:
         alike &= getattr(runs, name) == getattr(runs, name)[best]
     return np.flatnonzero(alike), f" for {describe(runs, best, differing)}" * bool(differing)
+
+
+def scaled_as(scale: str) -> str:
+    return {"none": "unscaled", "zscore": "z-scored"}.get(scale, f"{scale}-scaled")
 
 
 def describe(runs: Comparison, run: int, settings: Sequence[str]) -> str:

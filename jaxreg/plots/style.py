@@ -17,7 +17,7 @@ from matplotlib.text import Text
 from matplotlib.typing import ColorType, LineStyleType
 
 from jaxreg.plots.canvas import PANEL
-from jaxreg.runtime.errors import printable
+from jaxreg.plots.labels import shortened, width_of, wrapped
 from jaxreg.runtime.text import short
 
 # Okabe and Ito's colours, which stay distinct under every common colour blindness.
@@ -26,6 +26,10 @@ INK, GREY = "#1A1A1A", "#777777"
 SERIES = (BLUE, ORANGE, GREEN, PINK, SKY, GREY)
 RAMP = ListedColormap(colormaps["viridis"](np.linspace(0, 0.9, 256)))  # its yellow end vanishes on white
 VERDICT_COLOURS = {"converged": BLUE, "slow": "#B5DCF4", "oscillating": "#F0E442", "diverged": RED}
+
+# matplotlib falls back on this font anyway, but warns for each character unless it is asked for.
+_PLACEHOLDERS = "Last Resort High-Efficiency"
+_NAME_WIDTH, _LETTERS_AN_INCH = 26, 14
 
 
 class Look(TypedDict, total=False):
@@ -53,17 +57,12 @@ def styled(ax: Axes | None, title: str, xlabel: str, ylabel: str) -> Axes:
     ax.grid(True, color="#E8E8E8", linewidth=0.8)
     ax.set_axisbelow(True)
     ax.tick_params(which="both", labelsize=9, color=GREY)
-    _as_typed(ax.set_title(title, fontsize=11))
-    _as_typed(ax.set_xlabel(xlabel, fontsize=10), ax.set_ylabel(ylabel, fontsize=10))
+    as_typed(ax.set_title(title, fontsize=11))
+    as_typed(ax.set_xlabel(xlabel, fontsize=10), ax.set_ylabel(ylabel, fontsize=10))
     return ax
 
 
-def named(name: object) -> str:
-    """A user's name, on one line that fits a panel."""
-    return printable(str(name), 40)
-
-
-def _as_typed(*texts: Text) -> None:
+def as_typed(*texts: Text) -> None:
     """Keeps text from being read as TeX, and finds its characters in any installed font."""
     for text in texts:
         others = dict.fromkeys(filter(None, map(_other_font, sorted(set(text.get_text())))))
@@ -80,31 +79,56 @@ def _other_font(character: str) -> str | None:
 
     if character.isascii() or has_it(font_manager.findfont(font_manager.FontProperties())):
         return None
-    fonts = (font for font in font_manager.fontManager.ttflist if not font.name.startswith("Last Resort"))
-    return next((font.name for font in fonts if has_it(font.fname)), None)
+    fonts = (font for font in font_manager.fontManager.ttflist if font.name != _PLACEHOLDERS)
+    return next((font.name for font in fonts if has_it(font.fname)), _PLACEHOLDERS)
+
+
+def lacks_a_font(ax: Axes) -> bool:
+    """Whether some character is drawn as a box, because no installed font has it."""
+    return any(_PLACEHOLDERS in text.get_fontfamily() for text in ax.findobj(Text))
 
 
 def name_rows(ax: Axes, names: Sequence[str]) -> None:
     """Labels rows 0, 1, … from the top down."""
-    shown = [printable(name, 28) for name in names]
-    ax.set_yticks(range(len(shown)), shown, fontsize=9 if len(shown) <= 16 else 7.5)
-    _as_typed(*ax.get_yticklabels())
+    roomy = len(names) <= 16
+    shown = shortened(names, 44 if roomy else 32)
+    if roomy:
+        shown = [wrapped(label, _NAME_WIDTH) for label in shown]
+    small = not roomy or any("\n" in label for label in shown)
+    ax.set_yticks(range(len(shown)), shown, fontsize=7.5 if small else 9)
+    as_typed(*ax.get_yticklabels())
     ax.set_ylim(len(shown) - 0.4, -0.6)
     ax.locator_params(axis="x", nbins=4)  # long names leave little width
 
 
 def legend(ax: Axes, columns: int = 3) -> None:
-    """Under the axes, where it can hide no data."""
+    """Under the axes, where it can hide no data, in as many of these columns as fit."""
+    widths = [width_of(label) + 7 for label in ax.get_legend_handles_labels()[1]]
+    grid = ax.get_gridspec()
+    room = _LETTERS_AN_INCH * (ax.figure.bbox.width / ax.figure.dpi / (grid.ncols if grid else 1) - 0.5)
+    columns = min(columns, len(widths))
+    while columns > 1 and sum(map(max, np.array_split(widths, columns))) > room:
+        columns -= 1
     box = ax.legend(
         loc="upper center", bbox_to_anchor=(0.5, 0), borderaxespad=4.8, ncols=columns, fontsize=8.5,
         frameon=False, columnspacing=1.2, handletextpad=0.5,
     )  # fmt: skip
-    _as_typed(*box.get_texts())
+    as_typed(*box.get_texts())
 
 
 def logarithmic(ax: Axes, which: str) -> None:
     ax.set(**{f"{which}scale": "log"})
     plain_ticks(getattr(ax, f"{which}axis"))
+
+
+def steps_axis(ax: Axes, last: int) -> None:
+    """From step 0. A long run gets logarithms from step 1 on, since most happens early."""
+    if last <= 100:
+        whole_ticks(ax.xaxis)
+        return
+    ax.set_xscale("symlog", linthresh=1, linscale=0.35)
+    ax.xaxis.set_major_formatter(lambda value, _: short(value, 5))
+    ax.set_xlim(-0.2, last**1.03)
 
 
 def strengths(ax: Axes, x: np.ndarray) -> None:

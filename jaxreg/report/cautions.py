@@ -6,55 +6,57 @@ import numpy as np
 
 from jaxreg.linear.predictor import CLASSICAL
 from jaxreg.objective.means import IDENTITY
-from jaxreg.report.findings import amount, share
+from jaxreg.report.prose import amount, in_full, share
 from jaxreg.report.study import Study
-from jaxreg.runtime.errors import Spelling, printable, spelled
+from jaxreg.runtime.errors import Message, Spelling, spelled
 from jaxreg.runtime.text import counted, sentence, short
 
 _ENOUGH_ROWS = 60
 _FEW_VALUES = 12
 _ROUNDING = 1e-12  # errors under this share of the variance have no pattern worth a word
+_ROUGH, _SUSPECT = 0.5**0.5, 0.005**0.5  # of a guess's miss
 
 
 def cautions(study: Study, spell: Spelling = str) -> list[str]:
-    """The notes are of the lowest degree: above it, a 0-or-1 column is always collinear with its square."""
     names = (study.model.target, *study.model.encoding.inputs)
-    notes = [spelled(note, spell) for note in study.explained.notes]
-    notes = [note if note.startswith(names) else note[0].upper() + note[1:] for note in notes]
-    found = [*notes, *_of_the_target(study), *_of_the_fit(study, spell), *_of_the_errors(study)]
-    return [f"{text}." for text in found]
+    said = (*study.model.notes, *_of_the_target(study), *_of_the_fit(study), *_of_the_errors(study))
+    texts = (spelled(text, spell) for text in said)
+    return [f"{text}." if text.startswith(names) else sentence(text) for text in texts]
 
 
-def _of_the_fit(study: Study, spell: Spelling) -> Iterator[str]:
-    model, ranking = study.model, study.ranking
+def _of_the_fit(study: Study) -> Iterator[str]:
+    model, ranking, left = study.model, study.ranking, study.accuracy.left
     if not all(study.checks.values()):
         yield "The gradient check did not pass; see the end of this page"
     if model.status != "converged":
-        yield f"The fit has not converged: {spelled(ranking.shortfall(ranking.simplest_index), spell)}"
-    if study.explained.covariance == CLASSICAL and study.explained.about_errors:
-        yield sentence(spelled(study.explained.about_errors, spell))[:-1]
-    ranked = ranking.simplest
-    if ranked.cv_mse is None:
+        yield Message("The fit has not converged: ", ranking.shortfall(ranking.simplest_index))
+    if model.covariance == CLASSICAL and model.about_errors:
+        yield model.about_errors
+    training = ranking.shown_as(ranking.train_loss)[ranking.simplest_index]
+    if model.cv_loss is None:
         yield "This fit was not tried on held-out rows, so its error on new rows may be larger"
-    elif ranked.cv_mse > max(1.25**2 * ranked.rmse**2, _ROUNDING * study.sample.y.var()) > 0:
-        yield "Errors on held-out rows are much larger than on training rows, so R² flatters the fit"
-    if model.r2 < 0.5 and model.quantile is None and model.deviance is None:
-        yield "Most of the variation is unexplained, so single predictions are rough"
-    if model.r2 > 0.995 and 1 < len(model.encoding.names) < model.rows / 2:
-        yield f"The fit is nearly perfect: check that no feature gives {printable(model.target)} away"
+    elif ranking.shown_as(np.array(model.cv_loss)) > 1.25 * training and left**2 > _ROUNDING:
+        yield "Errors on held-out rows are much larger than on training rows, so expect worse on new ones"
+    elif model.cv_mse and model.cv_mse > _ROUNDING * study.sample.y.var() and left**2 <= _ROUNDING:
+        yield "It matches the training rows exactly but not held-out ones, so expect worse on new rows"
+    if left > _ROUGH and model.quantile is None:
+        poor = "Most of the variation is unexplained" if model.least_squares else "It gains little on a guess"
+        yield f"{poor}, so single predictions are rough"
+    if left < _SUSPECT and 1 < len(model.encoding.names) < model.rows / 2:
+        yield f"The fit is nearly perfect: check that no feature gives {in_full(model.target)} away"
     if model.degree > 1:
         highest = ", and it is the highest tried, so a higher one may do better still"
         highest *= bool(ranking.degree.min() < model.degree == ranking.degree.max())
         yield f"Degree {model.degree} is not to be trusted outside the range of these rows{highest}"
-    if study.scaled.column and model.scale in ("zscore", "none"):  # otherwise size may be the fault
+    if (term := study.scaled.diagnosis.column) and model.scale in ("zscore", "none"):  # or size may be why
         yield (
-            f"{printable(study.scaled.column)} is nearly a combination of other columns, "
+            f"{in_full(term)} is nearly a combination of other terms, "
             "so their separate coefficients are hard to tell apart"
         )
 
 
 def _of_the_target(study: Study) -> Iterator[str]:
-    y, target = study.sample.y, printable(study.model.target)
+    y, target = study.sample.y, in_full(study.model.target)
     values, counts = np.unique(y, return_counts=True)
     if len(y) < _ENOUGH_ROWS or len(values) == 1 or study.model.mean != IDENTITY:
         return

@@ -1,93 +1,82 @@
 """What a study found, in plain words."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
-from jaxreg.objective.losses import LOSSES
-from jaxreg.objective.means import IDENTITY
-from jaxreg.plots.runs import best_run
+from jaxreg.plots.runs import best_run, scaled_as
+from jaxreg.report.accuracy import is_binary
+from jaxreg.report.effects import Effect
+from jaxreg.report.prose import amount, in_full, loss_name
 from jaxreg.report.study import Study
+from jaxreg.results.model import Model
 from jaxreg.results.sweep import Sweep
 from jaxreg.runtime.errors import Spelling, listing, printable, spelled
 from jaxreg.runtime.text import counted, not_above, sentence, short
 
 _SCALING_MATTERS, _TOO_MANY_STEPS = 10, 50_000
+_TURNS = 0.15  # of its range, by which a curve must both rise and fall
 
 
 class Finding(NamedTuple):
     question: str
     answer: str
     reason: str
-    anchor: str
 
 
-def findings(study: Study, spell: Spelling = str) -> list[Finding]:
-    return [
-        Finding("How good is the fit?", *_quality(study), "fit"),
-        Finding("Which degree?", *_degree(study), "degree" if len(study.ranking) > 1 else "fit"),
-        Finding("Which learning rate?", *_rate(study, spell), "rate"),
-        Finding("Does scaling matter?", *_scaling(study), "scaling"),
-    ]
+def findings(study: Study, spell: Spelling = str) -> dict[str, Finding]:
+    """By the section that holds the evidence."""
+    return {
+        "fit": Finding("How good is the fit?", study.accuracy.answer, study.accuracy.reason),
+        "degree": Finding("Which degree?", *_degree(study)),
+        "rate": Finding("Which learning rate?", *_rate(study, spell)),
+        "scaling": Finding("Does scaling matter?", *_scaling(study)),
+    }
 
 
-def amount(number: float, digits: int = 3) -> str:
-    """For prose: 68,700 rather than 6.87e4."""
-    text = short(number, digits)
-    is_large = min(1000, 10**digits - 0.5) <= abs(number) < 1e9
-    return f"{float(text):,.0f}" if is_large and float(text).is_integer() else text
+def subject_of(model: Model) -> str:
+    """What an effect changes."""
+    if is_binary(model):
+        return f"the chance of {in_full(model.outcome)}{'=1' * (not model.classes)}"
+    return in_full(model.target) if model.quantile is None else f"that quantile of {in_full(model.target)}"
 
 
-def share(fraction: float) -> str:
-    """A percentage that is never rounded up to 100."""
-    if not 0.995 <= fraction < 1:
-        return f"{fraction:.0%}"
-    decimals = -math.ceil(math.log10(1 - fraction)) - 1
-    return f"{fraction:.{decimals}%}" if decimals <= 3 else "over 99.999%"
+def in_units(model: Model, change: np.ndarray | float) -> tuple[np.ndarray, str]:
+    """An effect as people read it, and what follows the number."""
+    if model.mean == "exp":
+        return 100 * np.expm1(np.minimum(change, 700)), "%"
+    return (100 * np.asarray(change), " percentage points") if is_binary(model) else (np.asarray(change), "")
 
 
-def _quality(study: Study) -> tuple[str, str]:
-    model, target = study.model, printable(study.model.target)
-    if model.mean != IDENTITY or model.quantile is not None:
-        return _quality_by_loss(study)
-    if math.isnan(model.r2):
-        return f"{target} never varies, so there is nothing to explain.", ""
-    answer = f"It explains {share(model.r2) if model.r2 > 0 else 'none'} of the variation in {target}."
-    reason = f"A typical error (RMSE) is {amount(model.rmse)} on the rows it was fitted to"
-    if model.cv_mse is not None:
-        reason += f", and {amount(model.cv_mse**0.5)} on rows held out"
-    sample = study.sample
-    spread = np.cov(sample.y, aweights=sample.weights, ddof=0) ** 0.5
-    about = "about " * (sample.rows > len(sample.y))
-    return answer, f"{reason}. Always guessing the mean would miss by {about}{amount(float(spread))}."
+def told(model: Model, effect: Effect) -> tuple[str, str]:
+    """A sentence, split after the words that name its column."""
 
+    def moves(change: float) -> str:
+        size, unit = in_units(model, change)
+        return f"{'raises' if change > 0 else 'lowers'} {subject_of(model)} by {amount(abs(size))}{unit}"
 
-def _quality_by_loss(study: Study) -> tuple[str, str]:
-    model, sample, outcome = study.model, study.sample, printable(study.model.outcome)
-    predicted = model.mean_at(model.linear_at(sample.encoded))
-    about = "about " * (sample.rows > len(sample.y))
+    def signed(change: float) -> str:
+        size, unit = in_units(model, change)
+        return f"{'−' if change < 0 else '+'}{amount(abs(size))}{unit.replace('percentage ', '')}"
 
-    def mean(values: np.ndarray) -> float:
-        return float(np.average(values, weights=sample.weights))
-
-    trained = amount(study.ranking.train_loss[study.ranking.simplest_index])
-    reason = f"The mean {printable(model.loss)} loss is {trained} on the rows it was fitted to"
-    reason += "." if model.cv_loss is None else f", and {amount(model.cv_loss)} on rows held out."
-    if model.quantile is not None:
-        aim = f"It predicts the quantile {short(model.quantile)} of {outcome}"
-        below = share(mean(sample.y <= predicted))
-        return (
-            f"{aim}: {about}{below} of the rows lie below it.",
-            reason,
-        )
-    if model.loss in LOSSES and LOSSES[model.loss].binary:
-        right, common = share(mean((predicted > 0.5) == sample.y)), share(0.5 + abs(mean(sample.y) - 0.5))
-        guess = f"Always guessing the commoner class would be right for {common}."
-        return f"It predicts {outcome} rightly for {about}{right} of the rows.", f"{guess} {reason}"
-    spread = mean((sample.y - mean(sample.y)) ** 2) ** 0.5
-    guess = f"Always guessing the mean would miss by {about}{amount(spread)}."
-    return f"It misses {outcome} by {amount(model.rmse)} in a typical row (RMSE).", f"{guess} {reason}"
+    column, values, curve = in_full(effect.column), effect.values, effect.overall.curve
+    rises = np.diff(curve)
+    varies = effect.apart or model.degree > 1 or model.mean not in ("identity", "exp")
+    words = moves(effect.overall.change) + " on average" * bool(varies or model.encoding.derived)
+    if effect.step is None:
+        lead = f"{column}={in_full(str(values[effect.told]))}"
+        words += f", against {'the baseline ' * (effect.column in model.baselines)}"
+        words += f"{column}={in_full(str(values[0]))}"
+    elif not effect.apart and min(rises.clip(min=0).sum(), -rises.clip(max=0).sum()) > _TURNS * np.ptp(curve):
+        low, high = (amount(values[place], 4) for place in (curve.argmin(), curve.argmax()))
+        lead, words = column, f"works both ways. Going from {low} to {high} {moves(np.ptp(curve))}"
+    elif len(values) == 2 and values[1] - values[0] == effect.step:
+        lead = f"{column} at {amount(values[1], 9)} rather than {amount(values[0], 9)}"
+    else:
+        lead = f"Each extra {'unit' if effect.step == 1 else f'{amount(effect.step)} units'} of {column}"
+    if effect.apart:
+        words += ": " + ", and ".join(f"{signed(group.change)} {group.where}" for group in effect.apart)
+    return lead, f"{words}{', though the sign is in doubt' * effect.doubtful}."
 
 
 def _at(l2: float, l1: float) -> str:
@@ -97,7 +86,7 @@ def _at(l2: float, l1: float) -> str:
 
 def _degree(study: Study) -> tuple[str, str]:
     ranking, model = study.ranking, study.model
-    kind = "a linear model" if model.degree == 1 else f"with {len(model.coef):,} terms"
+    kind = "a linear model" if model.degree == 1 else f"with {counted(len(model.coef), 'term')}"
     answer = f"Degree {model.degree}, {kind}"
     answer += f", at {_at(model.l2, model.l1)}." if model.l2 or model.l1 else "."
     if len(ranking.rivals) == 1:
@@ -108,11 +97,11 @@ def _degree(study: Study) -> tuple[str, str]:
     if len(degrees) > 1 and (np.diff(degrees) == 1).all():
         tried = f"degrees {degrees[0]} {'and' if len(degrees) == 2 else 'to'} {degrees[-1]}"
     penalties, errors = len(ranking.rivals) // len(degrees), ranking.shown_as(ranking.cv_loss)
-    measure = "RMSE" if model.least_squares else "mean loss"
+    measure = "RMSE" if model.least_squares else loss_name(model.loss)
     reason = f"Of {tried}{f' with {penalties} penalties' * (penalties > 1)}, "
     if best == simplest:
         reason += f"it predicts held-out rows best ({measure} {amount(errors[best], 4)}"
-        if study.explained.degree != model.degree:
+        if degrees[0] != model.degree:
             lowest = errors[ranking.rivals][ranking.degree[ranking.rivals] == degrees[0]].min()
             reason += f", against {amount(lowest, 4)} at degree {degrees[0]}"
         reason += ")."
@@ -132,7 +121,7 @@ def _rate(study: Study, spell: Spelling) -> tuple[str, str]:
     if best is None:
         return "None of those tried.", sentence(spelled(runs.advice, spell)) + scope
     solver, facts = printable(runs.solver[best]), runs.diagnosis
-    scaling = {"none": "unscaled", "zscore": "z-scored"}.get(runs.best.scale, f"{runs.best.scale}-scaled")
+    scaling = scaled_as(runs.best.scale)
     terms = "columns" if runs.best.degree == 1 else f"terms of degree {runs.best.degree}"
     answer = f"α = {short(runs.alpha[best])}{f' with {solver}' * (solver != 'gd')}, on {scaling} {terms}."
     reason = f"It {_progress(runs, best)}."
@@ -155,16 +144,19 @@ def _progress(runs: Sweep, run: int) -> str:
 
 
 def _scaling(study: Study) -> tuple[str, str]:
-    raw, scaled = study.unscaled, study.scaled
-    linear = study.model.degree == 1 and study.model.least_squares
-    scope = "The" if linear else "For linear least squares, the"
-    sizes = f"{amount(raw.condition)} unscaled and {amount(scaled.condition)} scaled"
-    reason = f"{scope} condition number, which sets the pace of descent, is {sizes}."
+    model, scaled, matters = study.model, study.scaled.diagnosis, "Yes, for gradient descent."
+    plain = "unscaled" if model.degree == 1 else "as unscaled plain powers"
+    if study.unscaled is None:
+        return matters, f"These terms are too large for descent {plain}."
+    raw, scaling = study.unscaled.diagnosis, scaled_as(study.scaled[0].scale)
+    sizes = f"{amount(raw.condition)} {plain}, and {amount(scaled.condition)} {scaling}"
+    reason = f"The condition number of the model's terms, which sets the pace of descent, is {sizes}."
     if raw.condition < _SCALING_MATTERS * scaled.condition:
         return "Not much.", reason
-    reason += f" Unscaled, any rate above {not_above(raw.alpha_max or 0)} diverges"
-    if raw.steps_needed:
-        reason += f" and the ideal one needs about {amount(raw.steps_needed, 2)} steps"
-    if raw.column:
-        reason += f"; the column most to blame is {printable(raw.column)}"
-    return "Yes, for gradient descent.", reason + "."
+    if raw.alpha_max and scaled.alpha_max:
+        reason += f" Unscaled, any rate above {not_above(raw.alpha_max)} diverges"
+        reason += f" and the ideal one needs about {amount(raw.steps_needed or 0, 2)} steps" * bool(
+            raw.steps_needed
+        )
+        reason += f"; {scaling}, the limit is {not_above(scaled.alpha_max)}."
+    return matters, reason + (f" The term most to blame is {in_full(raw.column)}." if raw.column else "")

@@ -1,38 +1,29 @@
 """Lays a study out as one HTML page, with its pictures inside it."""
 
-import base64
-import io
 import warnings
-from functools import partial
-from typing import NamedTuple, Unpack
+from typing import Unpack
 
 import jinja2
 import numpy as np
+from markupsafe import Markup
 
-from jaxreg import plots
 from jaxreg.data.columns import Column, Data
-from jaxreg.plots.figures import Picture, over_data
+from jaxreg.plots.labels import shortened
 from jaxreg.report.cautions import cautions
-from jaxreg.report.findings import amount, findings
-from jaxreg.report.study import CHECKED_COLUMNS, Study, examine
+from jaxreg.report.findings import findings, told
+from jaxreg.report.pictures import images
+from jaxreg.report.prose import amount, breakable, in_full, loss_name
+from jaxreg.report.study import CHECKED_TERMS, TRIAL_STEPS, Study, examine
 from jaxreg.results.model import Model, Printed
-from jaxreg.results.model_text import INTERCEPT, baseline_text, linear_units
-from jaxreg.results.sweep import RANKED
+from jaxreg.results.model_text import INTERCEPT, linear_units
 from jaxreg.runtime.checks import given
-from jaxreg.runtime.errors import JaxregWarning, Spelling, listing, printable, spelled
+from jaxreg.runtime.errors import JaxregWarning, Spelling, printable, spelled
 from jaxreg.runtime.text import counted, sentence, short
 from jaxreg.selection.options import Options
 
-_WIDTH, _HEIGHT, _DPI = 5.2, 4.2, 150
-_MOST_LISTED, _MOST_RANKED = 100, 15
+_MOST_LISTED, _MOST_RANKED, _MOST_TOLD = 100, 15, 10
+_LEADING, _MINOR = 3, 0.1  # of the largest effect
 _DIGITS = 4
-
-
-class Image(NamedTuple):
-    data: str
-    description: str
-    width: int
-    height: int
 
 
 def render(
@@ -50,61 +41,30 @@ def render(
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("jaxreg.report", "."), autoescape=True, undefined=jinja2.StrictUndefined,
         trim_blocks=True, lstrip_blocks=True,
+        finalize=lambda text: text if isinstance(text, Markup) else breakable(text),
     )  # fmt: skip
-    templates.filters |= {
-        "short": short,
-        "amount": amount,
-        "counted": counted,
-        "printable": printable,
-        "sentence": sentence,
-    }
-    printed = study.explained.printed(_DIGITS)
+    templates.filters |= {each.__name__: each for each in (short, amount, counted, in_full, sentence)}
+    model, effects = study.model, study.effects
+    printed, columns = model.printed(_DIGITS), model.encoding.features
     return templates.get_template("page.html").render(
         title=printable(str(title), 200),
         study=study,
-        columns=listing(study.model.encoding.features, most=16),
+        loss=loss_name(model.loss),
+        columns=", ".join(shortened(columns[:8])) + f" and {len(columns) - 8:,} more" * (len(columns) > 8),
         findings=findings(study, spell),
+        effects=[told(model, effect) for effect in effects[:_MOST_TOLD]],
+        leading=sum(effect.size >= _MINOR * effects[0].size for effect in effects[:_LEADING]),
         cautions=cautions(study, spell),
-        images={section: list(map(_image, pictures)) for section, pictures in _pictures(study).items()},
-        coefficients=_coefficients(study.explained, printed),
+        images=images(study),
+        coefficients=_coefficients(model, printed),
         printed=printed,
-        baselines=baseline_text(study.explained.baselines),
+        baselines=[in_full(f"{name}={level}") for name, level in model.baselines.items()],
         degrees=_degrees(study),
-        about_errors=spelled(study.explained.about_errors, spell),
-        units=linear_units(study.explained),
-        checked_columns=CHECKED_COLUMNS,
+        about_errors=spelled(model.about_errors, spell),
+        units=linear_units(model),
+        checked_terms=CHECKED_TERMS,
+        trial_steps=TRIAL_STEPS,
     )
-
-
-def _pictures(study: Study) -> dict[str, list[Picture]]:
-    model, sample, ranking = study.model, study.sample, study.ranking
-    compared = [name for name in RANKED if name in ranking.varied()]
-    curves: list[Picture] = [partial(plots.validation_curve, ranking, against=name) for name in compared]
-    return {
-        "fit": [partial(picture, model, sample) for picture in (over_data(model), plots.residuals)],
-        "degree": [*curves, partial(plots.lasso_path, ranking)] if "l1" in compared else curves,
-        "rate": [partial(picture, study.rates) for picture in (plots.learning_curves, plots.cost_by_rate)],
-        "scaling": [_valley(study, descent) for descent in study.valleys],
-        "coefficients": [partial(plots.coefficients, study.explained)],
-    }
-
-
-def _valley(study: Study, descent: Model) -> Picture:
-    sample = study.sample
-    X = sample.X[:, [sample.encoding.names.index(name) for name in descent.features]]
-    return partial(plots.cost_contours, descent, X, sample.y, terms=(0, 1), weights=sample.weights)
-
-
-def _image(picture: Picture) -> Image:
-    figure, (ax,) = plots.panels(1, size=(_WIDTH, _HEIGHT))
-    picture(ax=ax)
-    if ax.yaxis_inverted():  # a row for each name
-        figure.set_figheight(1.13 + 0.17 * ax.get_xlabel().count("\n") + 0.24 * len(ax.get_yticks()))
-    stream = io.BytesIO()
-    figure.savefig(stream, format="png", dpi=_DPI, metadata={"Software": None})
-    width, height = (round(inches * _DPI) for inches in figure.get_size_inches())
-    description = f"{ax.get_title()}: {ax.get_ylabel()} against {ax.get_xlabel()}"
-    return Image(base64.b64encode(stream.getvalue()).decode(), description, width, height)
 
 
 def _coefficients(model: Model, printed: Printed) -> list[tuple[str, float, float, float]]:

@@ -6,43 +6,31 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxreg.data.columns import Column, Data
-from jaxreg.data.columns.names import as_tuple
-from jaxreg.data.sources import Encoded, fold_labels
 from jaxreg.design.folds import DEFAULT_FOLDS
 from jaxreg.design.terms import Form
 from jaxreg.gradcheck import GradientReport
 from jaxreg.optimize.solvers import BFGS, DIRECT, NEWTON
-from jaxreg.results.diagnosis import Diagnosis
+from jaxreg.plots.points import scaled_terms
+from jaxreg.report.accuracy import Accuracy, accuracy_of
+from jaxreg.report.effects import Effect, effects_of
+from jaxreg.report.rows import Rows
 from jaxreg.results.model import Model
 from jaxreg.results.summary import Summary
 from jaxreg.results.sweep import Sweep
 from jaxreg.runtime.checks import given
 from jaxreg.runtime.errors import InputError
-from jaxreg.sampling import Sample, sample_rows
-from jaxreg.selection.fitting import diagnose, sweep
+from jaxreg.sampling import Sample
 from jaxreg.selection.options import Options, Settings, needs_newton, settle
 from jaxreg.selection.verification import check_losses
 
-SAMPLED_ROWS, CHECKED_COLUMNS = 5000, 100
+SAMPLED_ROWS, CHECKED_TERMS, TRIAL_STEPS = 5000, 100, 100
 _MOST_DEGREE, _MOST_TERMS, _MOST_WORK, _ROWS_A_TERM = 12, 400, 2e10, 3
 _STEPPING = ("alpha", "steps", "solver", "batch_size", "epochs", "schedule", "start", "record")
-_MODELLING = (
-    "degree",
-    "l2",
-    "l1",
-    "positive",
-    "scale",
-    "basis",
-    "loss",
-    "delta",
-    "quantile",
-    "intercept",
-    "seed",
-    "dtype",
-)
 
 
 class Study(NamedTuple):
+    """Everything after `model` is about that one model: its loss, degree and penalty."""
+
     sample: Sample
     ranking: Sweep
     """Degrees and penalties, by their held-out loss."""
@@ -50,15 +38,13 @@ class Study(NamedTuple):
     """For when no other was tried."""
     model: Model
     """At the simplest degree and penalty that are as good as the best, and at the optimum of the loss."""
-    explained: Model
-    """The same at the lowest degree, whose coefficients can be read."""
+    accuracy: Accuracy
+    effects: list[Effect]
     rates: Sweep
-    """Descent towards `model`."""
-    unscaled: Diagnosis
-    scaled: Diagnosis
-    """Both of least squares on the columns themselves, at degree 1."""
-    valleys: list[Model]
-    """Recorded descents on two of the columns, unscaled and z-scored."""
+    unscaled: Sweep | None
+    """None if plain powers overflow."""
+    scaled: Sweep
+    """Each is one short run of plain descent, recorded."""
     checks: Mapping[str, GradientReport]
 
 
@@ -66,8 +52,8 @@ def examine(X: Data, y: Column | None, options: Options) -> Study:
     if isinstance(X, Summary):
         raise InputError("a report draws the rows, which a summary does not hold")
     settings = settle(options, sweeping=True)
-    sample = sample_rows(X, y, options, SAMPLED_ROWS)
-    exact = _without(options, *_STEPPING)
+    rows = Rows.read(X, y, options)
+    sample = rows.sample(SAMPLED_ROWS)
 
     folds = options.get("folds", min(DEFAULT_FOLDS, sample.rows) if sample.rows > 2 else 0)
     degrees, why_one = _degrees(sample, settings, options, folds)
@@ -75,50 +61,32 @@ def examine(X: Data, y: Column | None, options: Options) -> Study:
     own_folds = (
         "folds" not in options and folds == DEFAULT_FOLDS and len(degrees) * len(settings.variants.l2) > 1
     )
-    outright = (
-        DIRECT
-        if settings.loss.quadratic
-        else NEWTON
-        if needs_newton(settings.loss, settings.kinked)
-        else BFGS
-    )
-    ranking = sweep(
-        X, y, **exact | {"degree": degrees, "folds": None if own_folds else folds, "solver": outright.name}
-    )
-    model = explained = ranking.simplest
-    if model.degree > min(degrees):
-        lowest = ranking.rivals[ranking.degree[ranking.rivals] == min(degrees)]
-        explained = ranking[int(lowest[ranking.cv_loss[lowest].argmin()])]
+    loss = settings.loss
+    outright = DIRECT if loss.quadratic else NEWTON if needs_newton(loss, settings.kinked) else BFGS
+    choice: Options = {"degree": degrees, "folds": None if own_folds else folds, "solver": outright.name}
+    ranking = rows.sweep(given(options, Options, *_STEPPING) | choice, inferring=True)
+    model = rows.named(ranking.simplest)
 
-    stepping = _without(
-        _settled(options, model), "record", "covariance", *["solver"] * (not settings.solvers[0].factory)
-    )
-    if settings.needs_rows:  # every step reads every row
-        rates = sweep(Encoded(sample.X, sample.encoding), sample.y, **_on_sample(sample, stepping))
-    else:
-        rates = sweep(X, y, **stepping)
-
-    def curvature(scale: str) -> Diagnosis:
-        if (model.scale, model.degree) == (scale, 1) and not (settings.needs_rows or settings.kinked):
-            return rates.diagnosis
-        linear: Options = {"degree": 1, "scale": scale, "l2": model.l2, "intercept": settings.intercept}
-        if settings.loss.quadratic:
-            return diagnose(X, y, **_without(_settled(exact, model), "l1", "positive", "covariance") | linear)
-        return diagnose(
-            Encoded(sample.X, sample.encoding), sample.y, **given({**linear, **sample.weighting}, Options)
-        )
-
+    chosen = options | {"degree": model.degree, "l2": model.l2, "l1": model.l1}
+    chosen |= {"quantile": model.quantile, "delta": model.delta}
+    exact = given(chosen, Options, *_STEPPING)
+    stepping = given(chosen, Options, "record", *["solver"] * (not settings.solvers[0].factory))
+    # Where every step reads every row, the sample stands in for them.
+    rates = (Rows.of(sample) if settings.needs_rows else rows).sweep(stepping)
+    tried = rows if loss.quadratic else Rows.of(sample)
+    trial = exact | {"alpha": "auto", "steps": TRIAL_STEPS, "record": True}
+    overflows = model.degree * np.log10(np.abs(sample.X).max() + 1) > 60
     return Study(
         sample=sample,
         ranking=ranking,
         why_one_degree=why_one,
         model=model,
-        explained=explained,
+        accuracy=accuracy_of(model, sample),
+        effects=effects_of(model, sample),
         rates=rates,
-        unscaled=curvature("none"),
-        scaled=curvature("zscore" if model.scale == "none" else model.scale),
-        valleys=_valleys(sample, settings),
-        checks=_checks(sample, settings, _on_sample(sample, _settled(exact, explained))),
+        unscaled=None if overflows else tried.sweep(trial | {"scale": "none", "basis": "power"}),
+        scaled=tried.sweep(trial | {"scale": "zscore" if model.scale == "none" else model.scale}),
+        checks=_checks(model, sample) if loss.built_in else {},
     )
 
 
@@ -148,49 +116,9 @@ def degrees_to_try(X: np.ndarray, rows: int, groups: tuple[int, ...] = (), effor
     return [1, *(degree for degree in higher if Form(degree, groups=groups).width(X.shape[1]) <= most_terms)]
 
 
-def _without(options: Options, *dropped: str) -> Options:
-    return given(options, Options, *dropped)
-
-
-def _settled(options: Options, model: Model) -> Options:
-    """The options with this model's degree and penalty, and no folds left to choose them on."""
-    unfolded = options | {
-        "degree": model.degree,
-        "l2": model.l2,
-        "l1": model.l1,
-        "quantile": model.quantile,
-        "folds": 0,
-    }
-    if isinstance(labels := fold_labels(options.get("folds")), str):
-        unfolded["ignore"] = [*as_tuple(options.get("ignore", ())), labels]  # or it would become a feature
-    return unfolded
-
-
-def _on_sample(sample: Sample, options: Options) -> Options:
-    kept = {name: value for name, value in options.items() if name in _MODELLING + _STEPPING}
-    return given(
-        kept | {"names": sample.encoding.names, "offset": sample.offset, **sample.weighting}, Options
-    )
-
-
-def _valleys(sample: Sample, settings: Settings) -> list[Model]:
-    """The column that spreads most beside one that spreads less, or a lone column beside the intercept."""
-    spread = np.where(np.ptp(sample.X, axis=0) > 0, sample.X.std(axis=0), 0)
-    order = np.argsort(-spread, kind="stable")[: np.count_nonzero(spread)]
-    if len(order) + settings.intercept < 2:
-        return []
-    pair = list(dict.fromkeys(order[[0, len(order) // 2]]))
-    options: Options = {"names": [sample.encoding.names[j] for j in pair], "intercept": settings.intercept}
-    options |= {"alpha": "auto", "steps": 100, "record": True}
-    options = given({**options, **sample.weighting}, Options)
-    X = sample.X[:, pair]
-    return [sweep(X, sample.y, **options | {"scale": scale})[0] for scale in ("none", "zscore")]
-
-
-def _checks(sample: Sample, settings: Settings, options: Options) -> Mapping[str, GradientReport]:
-    """At degree 1, since every coefficient takes time. A custom loss has no formula to check."""
-    if not settings.loss.built_in:
-        return {}
-    names = sample.encoding.names[:CHECKED_COLUMNS]
-    options = options | {"degree": 1, "loss": settings.loss.name, "names": names}
-    return check_losses(sample.X[:, :CHECKED_COLUMNS], sample.y, **options)
+def _checks(model: Model, sample: Sample) -> Mapping[str, GradientReport]:
+    """On the model's own terms, as far as there is time for."""
+    terms = scaled_terms(model, sample)[0][:, :CHECKED_TERMS]
+    own = {name: getattr(model, name) for name in ("loss", "l2", "l1", "delta", "quantile")}
+    options = given({**own, **sample.weighting, "names": model.features[:CHECKED_TERMS]}, Options)
+    return check_losses(terms, sample.y, **options)
