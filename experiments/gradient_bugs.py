@@ -68,7 +68,7 @@ with Experiment("gradient_bugs") as lab:
                 ha="center",
                 va="center",
             )
-        ax.text(len(names) - 0.35, row, textwrap.fill(said, 52), va="center", fontsize=9)
+        ax.text(len(names) - 0.35, row, textwrap.fill(said, 62), va="center", fontsize=9)
     ax.pcolor(
         np.arange(len(names)),
         np.arange(len(BUGS)),

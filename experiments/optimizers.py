@@ -14,16 +14,20 @@ with Experiment("optimizers") as experiment:
     X = random.normal(size=(512, 8)) + 2 * random.normal(size=(512, 1))  # alike columns make a narrow valley
     y = X @ random.normal(size=8) + random.normal(size=512)
 
-    options = experiment.settings(
-        solver=SOLVERS, alpha=0.01, batch_size=32, epochs=200, schedule="linear", seed=range(8)
-    )
+    options = experiment.settings(solver=SOLVERS, alpha=np.geomspace(0.003, 0.3, 5), seed=range(8))
+    options |= experiment.settings(batch_size=32, epochs=100, schedule="linear")
     runs = jaxreg.sweep(X, y, **options)
     experiment.record("runs", runs)
-    excess = dict(zip(runs.solver[runs.replicas[:, 0]], runs.excess[runs.replicas], strict=True))
-    for solver, ends in excess.items():
-        experiment.record(f"{solver}: least, median, most excess", np.quantile(ends, [0, 0.5, 1]))
-    experiment.claim(
-        "momentum's worst seed beats plain SGD's best", excess["momentum"].max() < excess["sgd"].min()
-    )
+
+    ends = {}
+    for solver in SOLVERS:  # each at the rate that suits it, or the comparison would be of rates
+        groups = runs.replicas[runs.solver[runs.replicas[:, 0]] == solver]
+        best = groups[runs.excess[groups].mean(axis=1).argmin()]
+        ends[solver] = runs.excess[best]
+        experiment.record(f"{solver}: the rate that ends lowest", runs.alpha[best[0]])
+        experiment.record(f"{solver}: least and most excess cost", [ends[solver].min(), ends[solver].max()])
+    least, most = np.quantile(list(ends.values()), [0, 1], axis=1)
+    experiment.record("their ranges over the seeds overlap", least.max() < most.min())
+    experiment.claim("with every seed, each ends within 0.001 of the optimum", most < 1e-3)
 
     experiment.picture("seeds", plots.sweep_figure(runs))

@@ -1,4 +1,4 @@
-"""A cost of your own, which no linear model has: the height and rate of a decay, at seven learning rates."""
+"""A cost of your own, which no linear model has: the height and rate of a decay, at six learning rates."""
 
 import jax
 import jax.numpy as jnp
@@ -18,7 +18,7 @@ with Experiment("own_cost") as experiment:
     t = np.linspace(0, 4, 80)
     y = 2 * np.exp(-1.3 * t) + experiment.rng(0).normal(0, 0.05, len(t))
 
-    options = experiment.settings(alpha=[0.03, 0.1, 0.3, 1, 3, 10, 30], steps=1000)
+    options = experiment.settings(alpha=[0.03, 0.1, 0.3, 1, 3, 10], steps=1000)
     runs = jaxreg.sweep_cost(cost, {"height": 1.0, "rate": 1.0}, t, y, **options)
     experiment.record("runs", runs)
     height, rate = runs.best_params["height"], runs.best_params["rate"]

@@ -5,6 +5,7 @@ import numpy as np
 import jaxreg
 from experiments.course import HOUSE_COLUMNS, HOUSES, Lab
 from jaxreg import plots
+from jaxreg.runtime.text import not_above
 
 NEW_HOUSE = [[1200, 3, 1, 40]]
 
@@ -51,5 +52,5 @@ with Lab("scaling", HOUSES) as lab:
         descent = jaxreg.sweep(houses, scale=scale, alpha=0.8 * limit, steps=100, record=True)[0]
         lab.record(f"contours, {scale}: rate and limit", [descent.alpha, limit])
         plots.cost_contours(descent, houses, ax=ax, terms=("size", "age"))
-        ax.set_title(f"{ax.get_title()}: the limit is α {limit:.3g}")
+        ax.set_title(f"{ax.get_title()}: the limit is α {not_above(limit)}")
     lab.picture("contours", figure)

@@ -49,9 +49,7 @@ with Lab("sgd", HOUSES) as lab:
 
     figure, (curve, prices, gaps) = plots.panels(3, columns=3, size=(4.7, 4.4))
     figure.suptitle("SGD takes one house at a time, and ends where the exact solver does", weight="bold")
-    plots.learning_curves(runs, curve, optimum=exact.cost).set_title(
-        "The cost falls, then jitters by the optimum"
-    )
+    plots.learning_curves(runs, curve, optimum=exact.cost).set_title("Five seeds fall alike, then jitter")
 
     best = exact.predict(X)
     style.styled(
@@ -71,7 +69,7 @@ with Lab("sgd", HOUSES) as lab:
     }
     errors, gap = (1000 * np.median(each) for each in misses.values())
     lab.record("median error, and SGD's gap ($)", [errors, gap])
-    style.styled(gaps, f"SGD adds ${gap:.2f} to an error of ${errors:,.0f} (medians)", "", "distance ($)")
+    style.styled(gaps, f"Typically ${gap:.2f} apart, beside errors of ${errors:,.0f}", "", "distance ($)")
     for place, (distances, colour) in enumerate(zip(misses.values(), (style.BLUE, style.RED), strict=True)):
         style.dots(gaps, place + lab.rng(0).uniform(-0.2, 0.2, len(distances)), 1000 * distances, colour)
     style.logarithmic(gaps, "y")

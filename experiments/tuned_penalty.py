@@ -17,7 +17,7 @@ with Experiment("tuned_penalty") as experiment, jax.enable_x64(True):
         w, b = jaxreg.solve(X[:40], y[:40], l2=jnp.exp(log_l2))
         return jaxreg.cost(w, b, X[40:], y[40:])
 
-    options = experiment.settings(alpha=2.0, steps=30)
+    options = experiment.settings(alpha=5.0, steps=30)
     start = jnp.log(0.003)
     tuned = jaxreg.descend(held_out, start, **options)
 
@@ -28,17 +28,11 @@ with Experiment("tuned_penalty") as experiment, jax.enable_x64(True):
 
     # The same descent a step at a time, to draw where it went.
     path = [start]
-    for _ in range(options["steps"]):
-        path.append(jaxreg.descend(held_out, path[-1], alpha=options["alpha"], steps=1).params)
+    for _ in range(30):
+        path.append(jaxreg.descend(held_out, path[-1], **options | {"steps": 1}).params)
+    steps = jnp.array(path)
+    title = f"Each dot is a step, from l2 = {jnp.exp(start):.3g} to {jnp.exp(path[-1]):.3g}"
     figure, (ax,) = plots.panels(1)
-    plots.scatter(np.exp(path), jax.vmap(held_out)(jnp.array(path)), ax, names=("l2", "held-out cost"),
-                  title="Each dot is a step down the held-out cost")  # fmt: skip
+    plots.scatter(jnp.exp(steps), jax.vmap(held_out)(steps), ax, names=("l2", "held-out cost"), title=title)
     ax.semilogx(grid, errors, color="grey", lw=1, zorder=1)
-    ax.annotate("start", (np.exp(path[0]), held_out(start)), (8, 4), textcoords="offset points")
-    ax.annotate(
-        f"end: l2 = {np.exp(path[-1]):.3g}",
-        (np.exp(path[-1]), tuned.history[-1]),
-        (-30, 14),
-        textcoords="offset points",
-    )
     experiment.picture("descent", figure)

@@ -9,11 +9,11 @@ from matplotlib.figure import Figure
 
 from jaxreg.plots.canvas import PANEL, panels
 from jaxreg.plots.curves import learning_curves
-from jaxreg.plots.fits import coefficients, fit_curve, predicted_against_actual, residuals
-from jaxreg.plots.grids import cost_by_rate, rate_degree_map, validation_curve
+from jaxreg.plots.fits import class_overlap, coefficients, fit_curve, predicted_against_actual, residuals
+from jaxreg.plots.grids import cost_by_rate, final_costs, rate_degree_map, validation_curve
 from jaxreg.plots.paths import lasso_path, quantile_curves
-from jaxreg.plots.points import numeric_inputs
-from jaxreg.plots.runs import best_run, has_curves
+from jaxreg.plots.points import is_binary, numeric_inputs
+from jaxreg.plots.runs import OF_THE_METHOD, best_run, has_curves
 from jaxreg.results.comparison import Comparison
 from jaxreg.results.model import Model
 from jaxreg.results.sweep import RANKED, Sweep
@@ -28,12 +28,16 @@ def sweep_figure(runs: Comparison, sample: Callable[[], Sample] | None = None) -
     pictures: list[Picture] = []
     if has_curves(runs):
         # Optimizers part ways near the optimum, where the plain cost looks flat for all of them.
-        optimum = runs.optimum(best or 0) if settings in (["solver"], ["solver", "alpha"]) else math.nan
+        close = {"solver", "batch_size", "seed"}
+        by_method = close & set(settings) and set(settings) <= {*close, "alpha"}
+        optimum = runs.optimum(best or 0) if by_method else math.nan
         pictures.append(partial(learning_curves, runs, optimum=None if math.isnan(optimum) else optimum))
     if "alpha" in settings and "degree" in settings and isinstance(runs, Sweep):
         pictures.append(partial(rate_degree_map, runs))
     elif "alpha" in settings:
         pictures.append(partial(cost_by_rate, runs))
+    elif has_curves(runs) and {*OF_THE_METHOD, "seed"} & set(settings):
+        pictures.append(partial(final_costs, runs))
     if not isinstance(runs, Sweep):
         return _drawn(pictures)
     compared = [name for name in RANKED if name in settings and len(runs.winners)]
@@ -50,7 +54,9 @@ def sweep_figure(runs: Comparison, sample: Callable[[], Sample] | None = None) -
 def fit_figure(model: Model, sample: Callable[[], Sample]) -> Figure:
     """The fit over the data, its residuals, the coefficients of several columns, and any learning curve."""
     rows = sample()
-    pictures: list[Picture] = [partial(picture, model, rows) for picture in (over_data(model), residuals)]
+    pictures: list[Picture] = [
+        partial(picture, model, rows) for picture in (over_data(model), errors_of(model))
+    ]
     if len(model.encoding.names) > 1:
         pictures.append(partial(coefficients, model))
     if has_curves(model):
@@ -67,6 +73,11 @@ def over_data(model: Model) -> Picture:
         and not model.encoding.offset
     )
     return fit_curve if curved else predicted_against_actual
+
+
+def errors_of(model: Model) -> Picture:
+    """The residuals of two classes are two straight lines, whatever the fit."""
+    return class_overlap if is_binary(model) else residuals
 
 
 def _drawn(pictures: list[Picture], tall: bool = False) -> Figure:

@@ -9,11 +9,11 @@ from jaxreg.data.columns import Column
 from jaxreg.objective.means import IDENTITY
 from jaxreg.plots import style
 from jaxreg.plots.labels import named, shortened
-from jaxreg.plots.points import Rows, numeric_inputs, observed, position, require_model
+from jaxreg.plots.points import Rows, is_binary, numeric_inputs, observed, position, require_model
 from jaxreg.results.model import Model
 from jaxreg.results.model_text import baseline_text, linear_units
 from jaxreg.runtime.checks import whole
-from jaxreg.runtime.errors import InputError, listing
+from jaxreg.runtime.errors import InputError, Keyword, listing
 from jaxreg.runtime.text import short
 
 MOST_TERMS = 40
@@ -61,15 +61,17 @@ def predictions(
 
 
 def predicted_against_actual(model: Model, X: Rows, y: Column | None = None, ax: Axes | None = None) -> Axes:
-    """A perfect fit lies on the diagonal."""
+    """A perfect fit lies on the diagonal. With a link or a quantile, the rows' local summaries should."""
     (actual, predicted), caption = observed(model, X, y)
-    target = named(model.outcome)
-    ax = style.styled(ax, f"Actual against predicted{caption}", f"predicted {target}", f"actual {target}")
+    ax = style.styled(
+        ax, f"Actual against predicted{caption}", _predicted(model), f"actual {named(model.outcome, 32)}"
+    )
     style.dots(ax, predicted, actual)
-    if model.mean != IDENTITY:  # classes and small counts show nothing one row at a time
-        _local_means(ax, predicted, actual, model.quantile)
+    summed_up = model.mean != IDENTITY or model.quantile is not None
+    if summed_up:
+        _local_summaries(ax, predicted, actual, model)
     ends = [predicted.min(), predicted.max()]
-    ax.plot(ends, ends, color=style.INK, lw=1, ls="--", label="perfect fit")
+    ax.plot(ends, ends, color=style.INK, lw=1, ls="--", label="as predicted" if summed_up else "perfect fit")
     style.legend(ax)
     return ax
 
@@ -77,32 +79,51 @@ def predicted_against_actual(model: Model, X: Rows, y: Column | None = None, ax:
 def residuals(model: Model, X: Rows, y: Column | None = None, ax: Axes | None = None) -> Axes:
     """Errors against predictions. A bend asks for a higher degree, and a fan shows uneven noise."""
     (actual, predicted), caption = observed(model, X, y)
-    target = named(model.outcome)
-    ax = style.styled(ax, f"Residuals{caption}", f"predicted {target}", "actual − predicted")
+    ax = style.styled(ax, f"Residuals{caption}", _predicted(model), "actual − predicted")
     error = actual - predicted
     style.dots(ax, predicted, error)
     ax.axhline(0, color=style.INK, lw=1, ls="--", label="no error")
-    _local_means(ax, predicted, error, model.quantile)
+    _local_summaries(ax, predicted, error, model)
     style.legend(ax)
     return ax
 
 
-def _local_means(ax: Axes, x: np.ndarray, y: np.ndarray, quantile: float | None) -> None:
-    if len(x) >= 100:
-        groups = np.array_split(np.argsort(x), min(20, len(x) // 25))
-        typical = [
-            y[group].mean() if quantile is None else np.quantile(y[group], quantile) for group in groups
-        ]
-        label = "local mean" if quantile is None else f"local quantile {short(quantile)}"
-        ax.plot(
-            [np.median(x[group]) for group in groups],
-            typical,
-            "D",
-            color=style.RED,
-            mec="white",
-            ms=6,
-            label=label,
+def class_overlap(model: Model, X: Rows, y: Column | None = None, ax: Axes | None = None) -> Axes:
+    """The predicted chances in each of two classes. The less they overlap, the better the model."""
+    (actual, predicted), caption = observed(model, X, y)
+    if not is_binary(model):
+        raise InputError(
+            "this picture needs a model of two classes, fitted with ", Keyword("loss", "logistic")
         )
+    ax = style.styled(ax, f"Predictions by actual class{caption}", _predicted(model), "% of the class's rows")
+    edges, words = np.linspace(0, min(1, 1.05 * predicted.max()) or 1, 21), model.classes or ("0", "1")
+    for code, (word, colour) in enumerate(zip(shortened(words, 24), (style.BLUE, style.ORANGE), strict=True)):
+        counts = np.histogram(predicted[actual == code], edges)[0]
+        shares, label = 100 * counts / max(1, counts.sum()), f"actually {word} ({counts.sum():,})"
+        ax.stairs(shares, edges, fill=True, facecolor=(colour, 0.45), edgecolor=colour, lw=1.2, label=label)
+    style.legend(ax)
+    return ax
+
+
+def _predicted(model: Model) -> str:
+    kind = "" if model.quantile is None else f"quantile {short(model.quantile)} of "
+    return f"predicted {'chance of ' if is_binary(model) else kind}{named(model.outcome, 32)}"
+
+
+def _local_summaries(ax: Axes, x: np.ndarray, y: np.ndarray, model: Model) -> None:
+    """The statistic that the model's loss aims at, among rows with alike predictions."""
+    if len(x) < 100:
+        return
+    order = np.argsort(x)
+    groups = np.array_split(order, min(20, len(x) // 25))
+    if is_binary(model):  # most rows may be near 0 or 1, and the middle is what needs checking
+        cuts = np.searchsorted(x[order], np.linspace(x.min(), x.max(), 11)[1:-1])
+        groups = [group for group in np.split(order, cuts) if len(group) >= 10]
+    level = 0.5 if model.delta else model.quantile
+    typical = [y[group].mean() if level is None else np.quantile(y[group], level) for group in groups]
+    label = "mean" if level is None else "median" if level == 0.5 else f"quantile {short(level)}"
+    middles = [np.median(x[group]) for group in groups]
+    ax.plot(middles, typical, "D", color=style.RED, mec="white", ms=6, label=f"local {label}")
 
 
 def coefficients(model: Model, ax: Axes | None = None, *, most: int = MOST_TERMS) -> Axes:

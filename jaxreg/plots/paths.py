@@ -4,9 +4,10 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from jaxreg.plots import style
-from jaxreg.plots.runs import best_run, describe
+from jaxreg.plots.labels import shortened
+from jaxreg.plots.runs import AXIS_LABELS, OF_THE_MODEL, best_run, describe, like_best
 from jaxreg.results.sweep import Sweep
-from jaxreg.runtime.errors import InputError, Keyword, printable
+from jaxreg.runtime.errors import InputError, Keyword
 
 _MOST_NAMED, _MOST_LINES = 10, 200
 
@@ -38,14 +39,13 @@ def quantile_curves(runs: Sweep, ax: Axes | None = None) -> Axes:
 
 
 def _along(runs: Sweep, setting: str) -> np.ndarray:
-    """The winners that differ from the best in this setting alone, in its order."""
-    best = best_run(runs)
-    if setting not in runs.varied() or not len(runs.winners):
+    """For each value of this setting in order, the lowest run of a model that is otherwise like the best."""
+    if not isinstance(runs, Sweep) or setting not in runs.varied() or not len(runs.winners):
         raise InputError("this picture needs a sweep over several values of ", Keyword(setting))
-    shown, like = runs.winners, runs.winners[0] if best is None else best
-    for name in set(runs.SETTINGS) - {setting, "solver"}:
-        shown = shown[getattr(runs, name)[shown] == getattr(runs, name)[like]]
-    return shown[np.argsort(getattr(runs, setting)[shown], kind="stable")]
+    alike = like_best(runs, [name for name in (*OF_THE_MODEL, "scale") if name != setting])[0]
+    alike, values = alike[runs.status[alike] != "diverged"], getattr(runs, setting)
+    alike = alike[np.lexsort((runs.cost[alike], values[alike]))]
+    return alike[np.unique(values[alike], return_index=True)[1]]
 
 
 def _lines(runs: Sweep, shown: np.ndarray, setting: str, order: np.ndarray, ax: Axes | None) -> Axes:
@@ -53,19 +53,20 @@ def _lines(runs: Sweep, shown: np.ndarray, setting: str, order: np.ndarray, ax: 
     ax = style.styled(
         ax,
         "Lasso path" if setting == "l1" else "Coefficients by quantile",
-        setting,
+        AXIS_LABELS[setting],
         "scaled coefficient",
     )
     ax.axhline(0, color=style.GREY, lw=0.8)
-    for place, term in enumerate(order[order < len(model.features)][:_MOST_LINES].tolist()):
+    terms = order[order < len(model.features)][:_MOST_LINES].tolist()
+    labels = shortened([model.features[term] for term in terms[:_MOST_NAMED]], 32)
+    for place, term in enumerate(terms):
         look: style.Look = {"color": "#BBBBBB", "lw": 0.7, "zorder": 1}
         if place < _MOST_NAMED:
-            label = printable(model.features[term], 24)  # after a space, or "_a" would have no entry
             look = {
                 "color": style.SERIES[place % 5],
                 "ls": "-" if place < 5 else "-.",
                 "lw": 1.6,
-                "label": f" {label}",
+                "label": f" {labels[place]}",  # after a space, or "_a" would have no entry
             }
         ax.plot(x, runs.scaled_coef[shown, term], marker="." if len(x) <= 12 else "", **look)
     return ax

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from jaxreg.data.columns import Column, Data, Encoding, as_table
 from jaxreg.data.sources import as_numbers
+from jaxreg.objective.losses import LOSSES
 from jaxreg.results.model import Model
 from jaxreg.results.scoring import values_of
 from jaxreg.runtime.errors import InputError, unknown
@@ -83,6 +84,10 @@ def scaled_terms(model: Model, X: Rows) -> tuple[np.ndarray, np.ndarray]:
     return Z, model.predict_linear(X) - model.predict_linear(X, 0) if model.encoding.offset else np.zeros(
         len(Z)
     )
+
+
+def is_binary(model: Model) -> bool:
+    return bool((loss := model.own_loss or LOSSES.get(model.loss)) and loss.binary)
 
 
 def numeric_inputs(model: Model) -> list[str]:

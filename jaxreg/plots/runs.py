@@ -4,12 +4,22 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from jaxreg.optimize.runs import STATUSES
 from jaxreg.optimize.solvers import BFGS, DIRECT, NEWTON
-from jaxreg.plots.labels import named
+from jaxreg.plots.labels import shortened
 from jaxreg.results.comparison import Comparison
 from jaxreg.results.model import Model
 from jaxreg.runtime.errors import InputError
 from jaxreg.runtime.text import short
+
+OF_THE_MODEL, OF_THE_METHOD = ("degree", "l2", "l1", "quantile"), ("solver", "scale", "batch_size")
+AXIS_LABELS = {
+    "alpha": "learning rate α",
+    "degree": "degree",
+    "l2": "ridge penalty l2",
+    "l1": "lasso penalty l1",
+    "quantile": "quantile",
+}
 
 
 def best_run(runs: Comparison) -> int | None:
@@ -37,12 +47,46 @@ def early_steps(count: int, most: int) -> np.ndarray:
 
 
 def like_best(runs: Comparison, settings: Sequence[str]) -> tuple[np.ndarray, str]:
-    """The runs that share these settings with the best, and words for a title if that leaves any out."""
+    """The runs that share these settings with the best, and words for a title if that leaves any out.
+
+    Here and in every picture, the run of the first seed stands for its group.
+    """
     best, differing = best_run(runs) or 0, [name for name in runs.varied() if name in settings]
-    alike = np.ones(len(runs), bool)
-    for name in differing:
-        alike &= getattr(runs, name) == getattr(runs, name)[best]
-    return np.flatnonzero(alike), f" for {describe(runs, best, differing)}" * bool(differing)
+    kinds = kinds_of(runs, runs.replicas[:, 0], differing)
+    return np.flatnonzero(kinds == kinds[best]), f" for {describe(runs, best, differing)}" * bool(differing)
+
+
+def kinds_of(runs: Comparison, shown: np.ndarray, settings: Sequence[str]) -> np.ndarray:
+    """Numbers the combinations of these settings from 0, in the order that they come."""
+    kinds = np.zeros(len(shown), int)
+    for name in settings:
+        values, codes = np.unique(getattr(runs, name)[shown], return_inverse=True)
+        _, first, kinds = np.unique(kinds * len(values) + codes, return_index=True, return_inverse=True)
+        kinds = np.argsort(np.argsort(first))[kinds]
+    return kinds
+
+
+def verdicts_of(runs: Comparison, shown: np.ndarray) -> np.ndarray:
+    """The worst over the seeds."""
+    return STATUSES[runs.runs.status[runs.replicas[shown]].max(axis=1)]
+
+
+def over_seeds(values: np.ndarray) -> np.ndarray:
+    """The least, the median and the most along axis 1. NaN, as after an overflow, counts as the most."""
+    ordered = np.sort(values, axis=1)
+    middle = values.shape[1] // 2
+    return np.stack([ordered[:, 0], ordered[:, middle] / 2 + ordered[:, ~middle] / 2, ordered[:, -1]])
+
+
+def seeds_caption(runs: Comparison, what: str = "median and range") -> str:
+    """A second line for a title."""
+    seeds = runs.replicas.shape[1]
+    return f"\n{what} of {seeds:,} seeds" * (seeds > 1)
+
+
+def share_a_loss(runs: Comparison) -> bool:
+    """False if each model has a threshold of its own. Only their held-out losses can then be compared."""
+    return len(np.unique(runs.runs.labels["delta"])) == 1
 
 
 def scaled_as(scale: str) -> str:
@@ -50,9 +94,10 @@ def scaled_as(scale: str) -> str:
 
 
 def describe(runs: Comparison, run: int, settings: Sequence[str]) -> str:
+    solvers = np.unique(runs.solver).tolist()
     words = {
-        "solver": named(runs.solver[run]),
-        **{name: f"{name} {runs.setting(name, run)}" for name in runs.SETTINGS[1:]},
+        "solver": shortened(solvers, 28)[solvers.index(runs.solver[run])],
+        **{name: f"{name.removesuffix('_size')} {runs.setting(name, run)}" for name in runs.SETTINGS[1:]},
         "alpha": "" if np.isnan(runs.alpha[run]) else f"α {short(runs.alpha[run])}",
     }
     return ", ".join(filter(None, (words[name] for name in settings))) or words["solver"]

@@ -50,6 +50,10 @@ class Look(TypedDict, total=False):
 BEST: Look = {"marker": "*", "ms": 15, "color": INK, "mec": "white", "ls": "none", "zorder": 5}
 
 
+def series(number: int) -> str:
+    return SERIES[number % len(SERIES)]
+
+
 def styled(ax: Axes | None, title: str, xlabel: str, ylabel: str) -> Axes:
     if ax is None:
         ax = plt.subplots(figsize=PANEL, layout="constrained")[1]
@@ -153,7 +157,7 @@ def plain_ticks(axis: Axis) -> None:
 
 
 def whole_ticks(axis: Axis) -> None:
-    axis.set_major_locator(ticker.MaxNLocator(nbins=15, integer=True, min_n_ticks=1))
+    axis.set_major_locator(ticker.MaxNLocator(nbins=15, steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
 
 
 def show_range(ax: Axes, low: float, high: float) -> None:
@@ -169,11 +173,11 @@ def show_range(ax: Axes, low: float, high: float) -> None:
         ax.set_ylim(low - margin, high + margin)
 
 
-def mark_off_scale(ax: Axes, x: np.ndarray, colour: str, label: str) -> None:
+def mark_off_scale(ax: Axes, x: np.ndarray, colour: str, label: str, height: float = 0.98) -> None:
     """Arrowheads along the top, for values too large to draw."""
     if len(x):
         edge = ax.get_xaxis_transform()
-        ax.plot(x, np.full(len(x), 0.98), "^", color=colour, transform=edge, label=label)
+        ax.plot(x, np.full(len(x), height), "^", color=colour, transform=edge, label=label)
 
 
 def dots(

@@ -7,6 +7,7 @@ import numpy as np
 
 from jaxreg.objective.losses import LOSSES
 from jaxreg.objective.means import IDENTITY
+from jaxreg.plots.points import is_binary
 from jaxreg.report.prose import amount, in_full, loss_name, share
 from jaxreg.results.model import Model
 from jaxreg.results.scoring import score_of
@@ -19,10 +20,6 @@ class Accuracy(NamedTuple):
     reason: str
     left: float
     """The model's miss as a share of the guess's; NaN if the guess is perfect."""
-
-
-def is_binary(model: Model) -> bool:
-    return bool((loss := model.own_loss or LOSSES.get(model.loss)) and loss.binary)
 
 
 def accuracy_of(model: Model, sample: Sample) -> Accuracy:
@@ -56,16 +53,16 @@ def accuracy_of(model: Model, sample: Sample) -> Accuracy:
         errors = np.array([predicted, offset + quantile(y - offset, level)]) - y
         miss, guess = (errors * ((errors > 0) - level)) @ shares
         below = share(shares @ (y <= predicted + 1e-9 * np.abs(y)))
-        answer = (
-            f"It predicts the quantile {short(level)} of {target}, and {about}{below} of the rows lie below."
-        )
+        answer = f"It predicts the quantile {short(level)} of {target}"
+        answer += f", and {about}{below} of the rows lie at or below it."
         gain = share(1 - miss / guess) + " lower" if miss < guess else "no lower"
         reason = f"Its {loss_name(model.loss)} is {about}{gain} than with one guess for all rows."
     elif model.mean == IDENTITY:
-        miss, guess = quantile(np.abs(y - predicted)), quantile(np.abs(y - offset - quantile(y - offset)))
-        answer = f"It predicts {target} to within {about}{amount(miss)} for half of the rows."
-        reason = f"For nine in ten it is within {amount(quantile(np.abs(y - predicted), 0.9))}."
-        reason += f" Always guessing the median would be within {amount(guess)} for half."
+        errors = np.abs(y - [predicted, offset + quantile(y - offset)])
+        answer = f"It predicts {target} to within {about}{amount(quantile(errors[0]))} for half of the rows."
+        reason = f"For nine in ten it is within {amount(quantile(errors[0], 0.9))}."
+        reason += f" Always guessing the median would be within {amount(quantile(errors[1]))} for half."
+        miss, guess = (shares @ np.minimum(each, quantile(each, 0.9)) for each in errors)
     else:
         exposure = np.exp(offset - offset.max()) if model.mean == "exp" else np.ones(len(y))
         miss, guess = np.abs(y - [predicted, exposure * (shares @ y) / (shares @ exposure)]) @ shares

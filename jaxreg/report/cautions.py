@@ -6,6 +6,7 @@ import numpy as np
 
 from jaxreg.linear.predictor import CLASSICAL
 from jaxreg.objective.means import IDENTITY
+from jaxreg.plots.runs import share_a_loss
 from jaxreg.report.prose import amount, in_full, share
 from jaxreg.report.study import Study
 from jaxreg.runtime.errors import Message, Spelling, spelled
@@ -19,7 +20,11 @@ _ROUGH, _SUSPECT = 0.5**0.5, 0.005**0.5  # of a guess's miss
 
 def cautions(study: Study, spell: Spelling = str) -> list[str]:
     names = (study.model.target, *study.model.encoding.inputs)
-    said = (*study.model.notes, *_of_the_target(study), *_of_the_fit(study), *_of_the_errors(study))
+    # A polynomial's collinear terms are many, and get fewer words below.
+    notes = (
+        note for note in study.model.notes if study.model.degree == 1 or not note.startswith("collinear")
+    )
+    said = (*notes, *_of_the_target(study), *_of_the_fit(study), *_of_the_errors(study))
     texts = (spelled(text, spell) for text in said)
     return [f"{text}." if text.startswith(names) else sentence(text) for text in texts]
 
@@ -32,13 +37,14 @@ def _of_the_fit(study: Study) -> Iterator[str]:
         yield Message("The fit has not converged: ", ranking.shortfall(ranking.simplest_index))
     if model.covariance == CLASSICAL and model.about_errors:
         yield model.about_errors
-    training = ranking.shown_as(ranking.train_loss)[ranking.simplest_index]
-    if model.cv_loss is None:
+    if model.cv_loss is None or model.cv_mse is None:
         yield "This fit was not tried on held-out rows, so its error on new rows may be larger"
-    elif ranking.shown_as(np.array(model.cv_loss)) > 1.25 * training and left**2 > _ROUNDING:
-        yield "Errors on held-out rows are much larger than on training rows, so expect worse on new ones"
-    elif model.cv_mse and model.cv_mse > _ROUNDING * study.sample.y.var() and left**2 <= _ROUNDING:
-        yield "It matches the training rows exactly but not held-out ones, so expect worse on new rows"
+    elif model.cv_mse > _ROUNDING * study.sample.y.var() > 0:
+        run, held_out, training = ranking.simplest_index, model.cv_mse**0.5, model.rmse
+        if share_a_loss(ranking):
+            held_out, training = ranking.shown_as(np.array([model.cv_loss, ranking.train_loss[run]]))
+        if held_out > 1.25 * training:
+            yield "Errors on held-out rows are much larger than on training rows, so expect worse on new ones"
     if left > _ROUGH and model.quantile is None:
         poor = "Most of the variation is unexplained" if model.least_squares else "It gains little on a guess"
         yield f"{poor}, so single predictions are rough"
@@ -48,7 +54,12 @@ def _of_the_fit(study: Study) -> Iterator[str]:
         highest = ", and it is the highest tried, so a higher one may do better still"
         highest *= bool(ranking.degree.min() < model.degree == ranking.degree.max())
         yield f"Degree {model.degree} is not to be trusted outside the range of these rows{highest}"
-    if (term := study.scaled.diagnosis.column) and model.scale in ("zscore", "none"):  # or size may be why
+    term = study.scaled.diagnosis.column
+    if model.degree > 1 and model.collinear and model.rows > len(model.coef):
+        terms = f"{counted(len(model.collinear), 'term')}, such as {in_full(model.collinear[-1])},"
+        yield f"The coefficients of {terms} are not unique, since these rows cannot tell them apart"
+    # With another scaler, the term's size may be the fault.
+    elif term and model.scale in ("zscore", "none") and model.scaled_coef[model.features.index(term)]:
         yield (
             f"{in_full(term)} is nearly a combination of other terms, "
             "so their separate coefficients are hard to tell apart"

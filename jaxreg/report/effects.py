@@ -123,7 +123,7 @@ class _Probe:
         if not weights.any():
             return None
         spread = _deviation(x, weights)
-        step = max(10 ** np.floor(np.log10(spread or widths[0])), float((x % 1 == 0).all()))
+        step = max(10 ** np.floor(np.log10(1.5 * spread or widths[0])), float((x % 1 == 0).all()))
 
         def group(where: str, own: np.ndarray) -> Group:
             rises = np.nan_to_num(_means(slopes, own, bins, len(widths))) * widths
@@ -172,6 +172,8 @@ class _Probe:
         rest = (local - _means(local, weights, bins, bins.max() + 1)[bins])[used]
         cuts = np.median(X, axis=0)
         cuts = np.where(cuts < X.max(axis=0), cuts, np.max(X, axis=0, where=cuts > X, initial=-np.inf))
+        grain = 10 ** np.floor(np.log10(X.std(axis=0)) - 1)  # so that the cut is exact as it is printed
+        cuts = np.ceil(cuts / grain - 1e-9) * grain + 1e-9 * grain
         above, counts = cuts < X, (cuts < X).sum(axis=0)
         usable = ~self._marked(name) & (np.minimum(counts, len(X) - counts) >= max(_LEAST_GROUP, len(X) / 20))
         balance = np.abs((shares @ above) * (1 - shares @ above))
@@ -182,7 +184,9 @@ class _Probe:
         high, label = self.X[:, other] > cuts[other], in_full(self.model.encoding.names[other])
         if abs(gaps[other]) <= _DEPENDS * max(abs(_mean(local, weights * rows)) for rows in (high, ~high)):
             return []
-        label += f" is above {amount(cuts[other], 4)}" * (self.model.encoding.groups[other] < 0)
+        label += f" is above {amount(round(cuts[other] / grain[other]) * grain[other], 9)}" * (
+            self.model.encoding.groups[other] < 0
+        )
         return [(f"where {label}", high), ("elsewhere", ~high)]
 
     def _doubtful(self, name: str, place: int) -> bool:

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxreg.plots.points import is_binary
 from jaxreg.plots.runs import best_run, scaled_as
-from jaxreg.report.accuracy import is_binary
 from jaxreg.report.effects import Effect
 from jaxreg.report.prose import amount, in_full, loss_name
 from jaxreg.report.study import Study
@@ -68,8 +68,10 @@ def told(model: Model, effect: Effect) -> tuple[str, str]:
         words += f", against {'the baseline ' * (effect.column in model.baselines)}"
         words += f"{column}={in_full(str(values[0]))}"
     elif not effect.apart and min(rises.clip(min=0).sum(), -rises.clip(max=0).sum()) > _TURNS * np.ptp(curve):
-        low, high = (amount(values[place], 4) for place in (curve.argmin(), curve.argmax()))
-        lead, words = column, f"works both ways. Going from {low} to {high} {moves(np.ptp(curve))}"
+        digits = 2 + int(np.log10(1 + np.abs(values).max() / np.ptp(values)))
+        low, high = (amount(values[place], digits) for place in (curve.argmin(), curve.argmax()))
+        span = f"from the trough near {low} to the peak near {high}"
+        lead, words = column, f"works both ways: going {span} {moves(np.ptp(curve))}"
     elif len(values) == 2 and values[1] - values[0] == effect.step:
         lead = f"{column} at {amount(values[1], 9)} rather than {amount(values[0], 9)}"
     else:
@@ -79,7 +81,7 @@ def told(model: Model, effect: Effect) -> tuple[str, str]:
     return lead, f"{words}{', though the sign is in doubt' * effect.doubtful}."
 
 
-def _at(l2: float, l1: float) -> str:
+def penalties(l2: float, l1: float) -> str:
     strengths = [f"{name} = {short(value)}" for name, value in (("l2", l2), ("l1", l1)) if value]
     return " and ".join(strengths)
 
@@ -88,7 +90,7 @@ def _degree(study: Study) -> tuple[str, str]:
     ranking, model = study.ranking, study.model
     kind = "a linear model" if model.degree == 1 else f"with {counted(len(model.coef), 'term')}"
     answer = f"Degree {model.degree}, {kind}"
-    answer += f", at {_at(model.l2, model.l1)}." if model.l2 or model.l1 else "."
+    answer += f", at {penalties(model.l2, model.l1)}." if model.l2 or model.l1 else "."
     if len(ranking.rivals) == 1:
         return answer, f"No other was tried: {study.why_one_degree}."
 
@@ -96,9 +98,9 @@ def _degree(study: Study) -> tuple[str, str]:
     tried = f"degree{'s' * (len(degrees) > 1)} {listing(map(str, degrees), 4)}"
     if len(degrees) > 1 and (np.diff(degrees) == 1).all():
         tried = f"degrees {degrees[0]} {'and' if len(degrees) == 2 else 'to'} {degrees[-1]}"
-    penalties, errors = len(ranking.rivals) // len(degrees), ranking.shown_as(ranking.cv_loss)
+    strengths, errors = len(ranking.rivals) // len(degrees), ranking.shown_as(ranking.cv_loss)
     measure = "RMSE" if model.least_squares else loss_name(model.loss)
-    reason = f"Of {tried}{f' with {penalties} penalties' * (penalties > 1)}, "
+    reason = f"Of {tried}{f' with {strengths} penalties' * (strengths > 1)}, "
     if best == simplest:
         reason += f"it predicts held-out rows best ({measure} {amount(errors[best], 4)}"
         if degrees[0] != model.degree:
@@ -106,7 +108,7 @@ def _degree(study: Study) -> tuple[str, str]:
             reason += f", against {amount(lowest, 4)} at degree {degrees[0]}"
         reason += ")."
     else:
-        penalty = f" at {_at(ranking.l2[best], ranking.l1[best]) or 'no penalty'}" * (penalties > 1)
+        penalty = f" at {penalties(ranking.l2[best], ranking.l1[best]) or 'no penalty'}" * (strengths > 1)
         reason += (
             f"degree {ranking.degree[best]}{penalty} predicts held-out rows best "
             f"({measure} {amount(errors[best], 4)}), but this simpler model "

@@ -9,8 +9,10 @@ from markupsafe import Markup
 
 from jaxreg.data.columns import Column, Data
 from jaxreg.plots.labels import shortened
+from jaxreg.plots.points import is_binary
+from jaxreg.plots.runs import share_a_loss
 from jaxreg.report.cautions import cautions
-from jaxreg.report.findings import findings, told
+from jaxreg.report.findings import findings, penalties, told
 from jaxreg.report.pictures import images
 from jaxreg.report.prose import amount, breakable, in_full, loss_name
 from jaxreg.report.study import CHECKED_TERMS, TRIAL_STEPS, Study, examine
@@ -49,7 +51,10 @@ def render(
     return templates.get_template("page.html").render(
         title=printable(str(title), 200),
         study=study,
+        penalty=penalties(model.l2, model.l1),
+        one_loss=share_a_loss(study.ranking),
         loss=loss_name(model.loss),
+        binary=is_binary(model),
         columns=", ".join(shortened(columns[:8])) + f" and {len(columns) - 8:,} more" * (len(columns) > 8),
         findings=findings(study, spell),
         effects=[told(model, effect) for effect in effects[:_MOST_TOLD]],
@@ -84,5 +89,7 @@ def _degrees(study: Study) -> list[tuple[int, float, float, float, float, bool]]
     shown = np.union1d(
         runs.rivals[np.argsort(runs.cv_loss[runs.rivals], kind="stable")[:_MOST_RANKED]], [chosen]
     )
-    training, held_out = runs.shown_as(runs.train_loss), runs.shown_as(runs.cv_loss)
+    training, held_out = (
+        runs.shown_as(loss[runs.replicas].mean(axis=1)) for loss in (runs.train_loss, runs.cv_loss)
+    )
     return [(runs.degree[i], runs.l2[i], runs.l1[i], training[i], held_out[i], i == chosen) for i in shown]

@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 
 from jaxreg import plots
 from jaxreg.plots import style
-from jaxreg.plots.figures import Picture, over_data
+from jaxreg.plots.figures import Picture, errors_of, over_data
 from jaxreg.plots.labels import named
 from jaxreg.plots.points import scaled_terms
 from jaxreg.report.effects import Effect
@@ -41,7 +41,7 @@ def images(study: Study) -> dict[str, list[Image]]:
     # Straight lines would say no more than the coefficients, and one column's curve is the fit itself.
     curved = model.degree > 1 and len(model.encoding.features) > 1
     pictures: dict[str, list[Picture]] = {
-        "fit": [partial(picture, model, sample) for picture in (over_data(model), plots.residuals)],
+        "fit": [partial(picture, model, sample) for picture in (over_data(model), errors_of(model))],
         "effects": [partial(_effect, model, effect) for effect in study.effects[: _MOST_EFFECTS * curved]],
         "degree": [*curves, partial(plots.lasso_path, ranking)] if "l1" in compared else curves,
         "coefficients": [partial(plots.coefficients, model, most=_MOST_ROWS)],
@@ -59,7 +59,9 @@ def _valleys(study: Study) -> list[Picture]:
     order = np.argsort(-spread, kind="stable")[: np.count_nonzero(spread)].tolist()
     if len(order) + bool(study.model.intercept) < 2:
         return []
-    narrow = order[max(1, len(order) // 2) :]
+    narrow = [term for term in order if 10 * spread[term] < spread[order[0]]] or order[
+        max(1, len(order) // 2) :
+    ]
     pair = order[0], max(narrow, key=lambda term: abs(study.model.scaled_coef[term]), default=len(spread))
     return [partial(plots.cost_contours, descent, study.sample, terms=pair) for descent in descents]
 

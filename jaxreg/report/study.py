@@ -25,6 +25,7 @@ from jaxreg.selection.verification import check_losses
 
 SAMPLED_ROWS, CHECKED_TERMS, TRIAL_STEPS = 5000, 100, 100
 _MOST_DEGREE, _MOST_TERMS, _MOST_WORK, _ROWS_A_TERM = 12, 400, 2e10, 3
+_MOST_SEARCHED = 120  # terms, for a loss that has no direct solver
 _STEPPING = ("alpha", "steps", "solver", "batch_size", "epochs", "schedule", "start", "record")
 
 
@@ -68,8 +69,8 @@ def examine(X: Data, y: Column | None, options: Options) -> Study:
     model = rows.named(ranking.simplest)
 
     chosen = options | {"degree": model.degree, "l2": model.l2, "l1": model.l1}
-    chosen |= {"quantile": model.quantile, "delta": model.delta}
-    exact = given(chosen, Options, *_STEPPING)
+    chosen |= {"quantile": model.quantile, "delta": model.delta, "scale": model.scale}
+    exact = given(chosen, Options, *_STEPPING, "seed")
     stepping = given(chosen, Options, "record", *["solver"] * (not settings.solvers[0].factory))
     # Where every step reads every row, the sample stands in for them.
     rates = (Rows.of(sample) if settings.needs_rows else rows).sweep(stepping)
@@ -109,7 +110,8 @@ def _effort(settings: Settings) -> int:
 
 def degrees_to_try(X: np.ndarray, rows: int, groups: tuple[int, ...] = (), effort: int = 1) -> list[int]:
     """From 1 up, while the terms are few beside the rows and quick to fit. X is a sample of those rows."""
-    most_terms = min(_MOST_TERMS, rows / _ROWS_A_TERM, (_MOST_WORK / effort / rows) ** 0.5)
+    most_terms = _MOST_TERMS if effort == 1 else _MOST_SEARCHED
+    most_terms = min(most_terms, rows / _ROWS_A_TERM, (_MOST_WORK / effort / rows) ** 0.5)
     # Past this degree, a polynomial has nothing new to say about columns with so few values.
     exhausted = sum(len(np.unique(column)) - 1 for column in X.T[:_MOST_TERMS])
     higher = range(2, min(_MOST_DEGREE, exhausted) + 1)
