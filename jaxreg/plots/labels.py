@@ -13,9 +13,9 @@ _WORD = re.compile(r"(?:[A-Z]?[^\W\dA-Z_]+|[A-Z]+(?![a-z])|\d+(?:[.,]\d+)*)[ _./
 _PIECE = 4
 
 
-def named(name: object, width: int = 40) -> str:
-    """On one line that fits a panel."""
-    return shortened([str(name)], width)[0]
+def named(name: object, width: int = 40, among: Sequence[str] = ()) -> str:
+    """On one line that fits a panel, and distinct from those others."""
+    return shortened([*among, str(name)], width)[-1]
 
 
 def shortened(names: Sequence[str], width: int = 40) -> list[str]:

@@ -83,7 +83,7 @@ class _Slice:
         if model.path is None or model.gradients is None:
             return self.end[None]
         path = model.path
-        if model.solver == "gd" and model.history_steps[0] == 1:  # the start is one plain step back
+        if _shows_its_start(model):
             path = np.vstack([path[0] + model.alpha * model.gradients[0], path])
         return np.roll(path[early_steps(len(path), _MOST_STEPS)], -1, axis=1)[:, self.free]
 
@@ -168,10 +168,23 @@ def cost_parabola(
     return ax
 
 
+def _shows_its_start(model: Model) -> bool:
+    """Whether it lies one plain step before the first that was recorded."""
+    return model.solver == "gd" and model.history_steps[0] == 1 and not (model.l1 or model.positive)
+
+
 def _draw_path(ax: Axes, model: Model, x: np.ndarray, y: np.ndarray) -> None:
     if len(x) > 1:
         steps = counted(int(model.history_steps[-1]), "epoch" if model.solver == "sgd" else "step")
         ax.plot(x, y, ".-", color=style.RED, lw=1, ms=4, label=f"{steps} at α {not_above(model.alpha or 0)}")
-        ax.plot(x[0], y[0], "o", mfc="none", mec=style.INK, ms=9, label="start")
+        ax.plot(
+            x[0],
+            y[0],
+            "o",
+            mfc="none",
+            mec=style.INK,
+            ms=9,
+            label="start" if _shows_its_start(model) else "first step",
+        )
     ax.plot(x[-1], y[-1], "s", color=style.RED, mec="white", ms=6, label="end")
     style.legend(ax, columns=2)

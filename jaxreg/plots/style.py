@@ -24,7 +24,7 @@ from jaxreg.runtime.text import short
 BLUE, ORANGE, GREEN, PINK, SKY, RED = "#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00"
 INK, GREY = "#1A1A1A", "#777777"
 SERIES = (BLUE, ORANGE, GREEN, PINK, SKY, GREY)
-RAMP = ListedColormap(colormaps["viridis"](np.linspace(0, 0.9, 256)))  # its yellow end vanishes on white
+RAMP = ListedColormap(colormaps["viridis"](np.linspace(0, 0.8, 256)))  # its yellow end vanishes on white
 VERDICT_COLOURS = {"converged": BLUE, "slow": "#B5DCF4", "oscillating": "#F0E442", "diverged": RED}
 
 # matplotlib falls back on this font anyway, but warns for each character unless it is asked for.

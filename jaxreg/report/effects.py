@@ -55,6 +55,11 @@ def effects_of(model: Model, sample: Sample) -> list[Effect]:
     return sorted((each for each in found if each and each.size > floor), key=lambda each: -each.size)
 
 
+def largest(effects: list[Effect], most: int, least: float) -> list[Effect]:
+    """Those that are at least this share of the first."""
+    return [effect for effect in effects[:most] if effect.size >= least * effects[0].size]
+
+
 class _Probe:
     def __init__(self, model: Model, sample: Sample) -> None:
         most = max(_LEAST_ROWS, _MOST_VALUES // len(model.coef))
@@ -126,8 +131,11 @@ class _Probe:
         step = max(10 ** np.floor(np.log10(1.5 * spread or widths[0])), float((x % 1 == 0).all()))
 
         def group(where: str, own: np.ndarray) -> Group:
-            rises = np.nan_to_num(_means(slopes, own, bins, len(widths))) * widths
-            return Group(where, step * _mean(slopes, own), np.append(0, rises.cumsum()))
+            rises = _means(slopes, own, bins, len(widths)) * widths
+            curve, seen = np.append(0, np.nancumsum(rises)), np.flatnonzero(~np.isnan(rises))
+            if where:
+                curve[: seen[0]] = curve[seen[-1] + 2 :] = np.nan
+            return Group(where, step * _mean(slopes, own), curve)
 
         overall = group("", weights)
         own_part = _deviation(np.interp(x, edges, overall.curve), weights)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxreg.plots.points import is_binary
-from jaxreg.plots.runs import best_run, scaled_as
+from jaxreg.plots.runs import OF_THE_METHOD, best_run, like_best, scaled_as, verdicts_of
 from jaxreg.report.effects import Effect
 from jaxreg.report.prose import amount, in_full, loss_name
 from jaxreg.report.study import Study
@@ -125,14 +125,20 @@ def _rate(study: Study, spell: Spelling) -> tuple[str, str]:
     solver, facts = printable(runs.solver[best]), runs.diagnosis
     scaling = scaled_as(runs.best.scale)
     terms = "columns" if runs.best.degree == 1 else f"terms of degree {runs.best.degree}"
-    answer = f"α = {short(runs.alpha[best])}{f' with {solver}' * (solver != 'gd')}, on {scaling} {terms}."
+    method = [solver] * (solver != "gd") + [f"batches of {runs.batch_size[best]:.0f}"] * bool(
+        runs.batch_size[best] > 0
+    )
+    answer = (
+        f"α = {short(runs.alpha[best])}{' with ' * bool(method)}{' and '.join(method)}, on {scaling} {terms}."
+    )
     reason = f"It {_progress(runs, best)}."
     if runs.status[best] != "converged" and solver == "gd" and facts.steps_needed:
         reason += f" Full convergence takes about {amount(facts.steps_needed, 2)} at the ideal rate"
         reason += ", so the exact solver is the better tool." if facts.steps_needed > _TOO_MANY_STEPS else "."
+    alike = like_best(runs, OF_THE_METHOD)[0]
     if np.isfinite(runs.alpha_max[best]):
         reason += f" Any rate above {not_above(runs.alpha_max[best])} diverges."
-    elif (failed := (runs.status == "diverged") & (runs.solver == runs.solver[best])).any():
+    elif len(failed := alike[verdicts_of(runs, alike) == "diverged"]):
         reason += f" The lowest rate seen to diverge was {short(runs.alpha[failed].min())}."
     return answer, reason + scope
 

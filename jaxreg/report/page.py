@@ -12,6 +12,7 @@ from jaxreg.plots.labels import shortened
 from jaxreg.plots.points import is_binary
 from jaxreg.plots.runs import share_a_loss
 from jaxreg.report.cautions import cautions
+from jaxreg.report.effects import largest
 from jaxreg.report.findings import findings, penalties, told
 from jaxreg.report.pictures import images
 from jaxreg.report.prose import amount, breakable, in_full, loss_name
@@ -23,7 +24,7 @@ from jaxreg.runtime.errors import JaxregWarning, Spelling, printable, spelled
 from jaxreg.runtime.text import counted, sentence, short
 from jaxreg.selection.options import Options
 
-_MOST_LISTED, _MOST_RANKED, _MOST_TOLD = 100, 15, 10
+_MOST_LISTED, _MOST_RANKED, _MOST_TOLD = 100, 12, 10
 _LEADING, _MINOR = 3, 0.1  # of the largest effect
 _DIGITS = 4
 
@@ -58,7 +59,7 @@ def render(
         columns=", ".join(shortened(columns[:8])) + f" and {len(columns) - 8:,} more" * (len(columns) > 8),
         findings=findings(study, spell),
         effects=[told(model, effect) for effect in effects[:_MOST_TOLD]],
-        leading=sum(effect.size >= _MINOR * effects[0].size for effect in effects[:_LEADING]),
+        leading=len(largest(effects, _LEADING, _MINOR)),
         cautions=cautions(study, spell),
         images=images(study),
         coefficients=_coefficients(model, printed),
@@ -84,11 +85,10 @@ def _coefficients(model: Model, printed: Printed) -> list[tuple[str, float, floa
 
 
 def _degrees(study: Study) -> list[tuple[int, float, float, float, float, bool]]:
-    """Degree, penalties, both errors and whether it was chosen. Of a long sweep, only the best."""
+    """Degree, penalties, both errors and whether it was chosen. Of a long sweep, an even spread."""
     runs, chosen = study.ranking, study.ranking.simplest_index
-    shown = np.union1d(
-        runs.rivals[np.argsort(runs.cv_loss[runs.rivals], kind="stable")[:_MOST_RANKED]], [chosen]
-    )
+    spread = runs.rivals[np.linspace(0, len(runs.rivals) - 1, _MOST_RANKED).round().astype(int)]
+    shown = np.union1d(spread, [chosen, runs.best_index])
     training, held_out = (
         runs.shown_as(loss[runs.replicas].mean(axis=1)) for loss in (runs.train_loss, runs.cv_loss)
     )

@@ -15,7 +15,7 @@ from jaxreg.plots import style
 from jaxreg.plots.figures import Picture, errors_of, over_data
 from jaxreg.plots.labels import named
 from jaxreg.plots.points import scaled_terms
-from jaxreg.report.effects import Effect
+from jaxreg.report.effects import Effect, largest
 from jaxreg.report.findings import in_units, subject_of
 from jaxreg.report.study import Study
 from jaxreg.results.model import Model
@@ -42,7 +42,9 @@ def images(study: Study) -> dict[str, list[Image]]:
     curved = model.degree > 1 and len(model.encoding.features) > 1
     pictures: dict[str, list[Picture]] = {
         "fit": [partial(picture, model, sample) for picture in (over_data(model), errors_of(model))],
-        "effects": [partial(_effect, model, effect) for effect in study.effects[: _MOST_EFFECTS * curved]],
+        "effects": [
+            partial(_effect, model, effect) for effect in largest(study.effects, _MOST_EFFECTS * curved, 0.03)
+        ],
         "degree": [*curves, partial(plots.lasso_path, ranking)] if "l1" in compared else curves,
         "coefficients": [partial(plots.coefficients, model, most=_MOST_ROWS)],
         "rate": [partial(picture, study.rates) for picture in (plots.learning_curves, plots.cost_by_rate)],
@@ -67,14 +69,17 @@ def _valleys(study: Study) -> list[Picture]:
 
 
 def _effect(model: Model, effect: Effect, ax: Axes) -> Axes:
-    column, unit = named(effect.column, 32), in_units(model, 0)[1].strip()
-    measure = "\n".join(textwrap.wrap(f"change in {named(subject_of(model))}{f' ({unit})' * bool(unit)}", 36))
+    names = model.encoding.features
+    column, unit = named(effect.column, 32, names), in_units(model, 0)[1].strip()
+    measure = "\n".join(
+        textwrap.wrap(f"change in {named(subject_of(model), 48, names)}{f' ({unit})' * bool(unit)}", 36)
+    )
     groups = zip(effect.apart or [effect.overall], (style.RED, style.BLUE)[not effect.apart :], strict=True)
     if effect.step is not None:
         style.styled(ax, f"Effect of {column}", column, measure)
         for group, colour in groups:
             curve = in_units(model, group.curve)[0]
-            ax.plot(effect.values, curve, color=colour, lw=2, label=named(group.where, 48))
+            ax.plot(effect.values, curve, color=colour, lw=2, label=named(group.where, 48, names))
     else:
         style.styled(ax, f"Effect of {column}", measure, "")
         sizes = np.append(np.inf, np.nan_to_num(np.abs(effect.overall.curve[1:]), nan=-1))
@@ -87,7 +92,7 @@ def _effect(model: Model, effect: Effect, ax: Axes) -> Axes:
                 in_units(model, group.curve[shown])[0],
                 height,
                 color=colour,
-                label=named(group.where, 48),
+                label=named(group.where, 48, names),
             )
         ax.axvline(0, color=style.INK, lw=1)
         style.name_rows(
