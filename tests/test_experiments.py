@@ -1,15 +1,27 @@
 import hashlib
 import json
+import os
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from experiments import LABS, course, fetch
+from experiments import __main__ as runner
+from experiments import course, fetch
 from experiments.__main__ import main
-from experiments.lab import agrees
+from tests.conftest import ROOT
 
 ON_FILES = ("restaurant", "learning_rates", "scaling", "sgd", "portland")
+
+
+@pytest.fixture(autouse=True)
+def environment(monkeypatch):
+    """So that what the runner sets is undone."""
+    monkeypatch.setenv("JAXREG_OUT", "")
+    monkeypatch.setenv(course.FOLDER_VARIABLE, "")
 
 
 def run(name, data, out):
@@ -17,23 +29,57 @@ def run(name, data, out):
     return status, json.loads((out / f"{name}.json").read_text())
 
 
-@pytest.mark.parametrize("name", LABS)
-def test_every_lab_runs_without_the_courses_files_and_claims_no_match_it_lacks(name, tmp_path, capsys):
+@pytest.mark.parametrize("name", runner.scripts())
+def test_every_script_runs_without_the_courses_files_and_claims_no_match_it_lacks(name, tmp_path, capsys):
     status, results = run(name, tmp_path, tmp_path)
-    matches = {figure["match"] for figure in results["figures"]}
+    matches, synthetic = (
+        {figure["match"] for figure in results["figures"]},
+        results["settings"].get("synthetic"),
+    )
     assert status == 0 and all(results["claims"].values()) and False not in matches
-    assert results["synthetic"] == (name in ON_FILES) == ("stand-in" in capsys.readouterr().out)
-    assert matches == {None} if results["synthetic"] else True in matches or results["claims"]
+    assert bool(synthetic) == (name in ON_FILES) == ("stand-in" in capsys.readouterr().out)
+    assert matches == {None} if synthetic else True in matches or results["claims"]
     assert results["pictures"] and all(
         (tmp_path / picture).read_bytes().startswith(b"\x89PNG") for picture in results["pictures"]
     )
+    assert name == "polynomials" or "published" not in {figure["source"] for figure in results["figures"]}
 
 
 @pytest.mark.parametrize("name", ON_FILES)
 def test_the_published_figures_come_out_of_the_courses_files(name, shared, tmp_path):
     status, results = run(name, shared("course"), tmp_path)
-    assert status == 0 and not results["synthetic"]
-    assert any(figure["match"] for figure in results["figures"])
+    assert status == 0 and not results["settings"]["synthetic"]
+    published = [figure for figure in results["figures"] if figure["source"] == "published"]
+    assert published and all(figure["match"] for figure in published)
+    assert not any(
+        word in figure["name"] for figure in published for word in ("limit", "condition", "verdict")
+    )
+
+
+def test_a_new_file_is_found_and_a_broken_one_does_not_stop_the_rest(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(runner, "HERE", tmp_path)
+    (tmp_path / "_helper.py").write_text("raise SystemExit(9)")
+    (tmp_path / "broken.py").write_text("1 +")
+    (tmp_path / "mine.py").write_text(
+        "from jaxreg.experiment import Experiment\nwith Experiment('any name') as e: e.record('a', 1, 1)"
+    )
+    assert main(["mine", "--out", str(tmp_path / "out")]) == 0
+    assert main(["--out", str(tmp_path / "out")]) == 1
+    printed = capsys.readouterr().out
+    assert printed.count("1 of 1 figures match") == 2 and "Failed: broken\n" in printed
+
+
+def test_a_script_needs_nothing_but_the_package(tmp_path):
+    shutil.copy(ROOT / "experiments" / "own_cost.py", tmp_path)
+    (tmp_path / "site").mkdir()
+    (tmp_path / "site" / "jaxreg").symlink_to(ROOT / "jaxreg")
+    environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
+    done = subprocess.run([sys.executable, "own_cost.py"], cwd=tmp_path, env=environment, capture_output=True)
+    assert done.returncode == 0, done.stderr
+    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == [
+        "own_cost-decay.png",
+        "own_cost.json",
+    ]
 
 
 def test_a_mismatch_is_shown_and_exits_non_zero(tmp_path, capsys):
@@ -48,21 +94,6 @@ def test_a_damaged_file_gets_one_line(tmp_path, capsys, content):
     (tmp_path / course.PORTLAND).write_text(content)
     assert main(["portland", "--data", str(tmp_path), "--out", str(tmp_path)]) == 2
     assert capsys.readouterr().err.endswith("is not the course's file, which has rows of 3 numbers\n")
-
-
-@pytest.mark.parametrize(
-    ("published", "inside", "outside"),
-    [
-        ("4.50", 4.504, 4.506),
-        ("-5.5e5", -5.54e5, -5.56e5),
-        ("318709", 318709.4, 318709.6),
-        ("1.166362350335582", 1.166362350336, 1.1663623504),
-        ("1.0", 1.0, np.nan),
-        ("slow", "slow", "diverged"),
-    ],
-)
-def test_figures_agree_to_the_digits_shown(published, inside, outside):
-    assert agrees(inside, published) and not agrees(outside, published)
 
 
 @pytest.mark.parametrize("file", [course.RESTAURANTS, course.PORTLAND, course.HOUSES])

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+from matplotlib.figure import Figure, SubFigure
 
 from jaxreg.runtime.errors import InputError, unknown
 from jaxreg.runtime.files import replacing
@@ -35,6 +35,8 @@ def image_format(path: str | os.PathLike[str]) -> str:
 
 def save(figure: Figure | Axes, path: str | os.PathLike[str]) -> None:
     """Writes a figure, or the one that some axes are in. A failure leaves any old file whole."""
+    if not isinstance(figure, Figure | SubFigure | Axes):
+        raise InputError(f"only a matplotlib figure or its axes can be saved, not {type(figure).__name__}")
     kind, whole = image_format(path), figure.figure.figure
     with replacing(path) as stream:
         whole.savefig(stream, format=kind, dpi=_DPI)

@@ -121,7 +121,7 @@ def _mark_verdicts(ax: Axes, x: np.ndarray, y: np.ndarray, status: np.ndarray) -
 
 def rate_degree_map(runs: Sweep, ax: Axes | None = None) -> Axes:
     """The verdict of every rate at every degree, under the stability limit that the curvature predicts."""
-    shown, where = like_best(runs, [name for name in runs.SETTINGS if name not in ("degree", "seed")])
+    shown, where = like_best(runs, [name for name in OF_THE_MODEL + OF_THE_METHOD if name != "degree"])
     if runs.varied(shown) != ["degree", "alpha"]:
         raise InputError("the map needs a sweep over several rates and several degrees")
     rates, across = np.unique(_rates(runs)[shown], return_inverse=True)

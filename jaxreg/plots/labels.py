@@ -9,7 +9,7 @@ from jaxreg.runtime.errors import printable
 
 _LONGEST = 1000
 # A word of snake_case, CamelCase or prose with what follows it, or any other character.
-_WORD = re.compile(r"(?:[A-Z]?[^\W\dA-Z_]+|[A-Z]+(?![a-z])|\d+(?:[.,]\d+)*)[ _./:,-]*|.")
+_WORD = re.compile(r"\(?(?:[A-Z]?[^\W\dA-Z_]+|[A-Z]+(?![a-z])|\d+(?:[.,]\d+)*)[ _./:,-]*|.")
 _PIECE = 4
 
 
@@ -54,7 +54,7 @@ def wrapped(label: str, width: int) -> str:
     """Broken between words only, unless one word is wider than a line."""
     lines = [""]
     for word in _words(label, width):
-        if lines[-1] and word[0].isalnum() and width_of(lines[-1] + word.rstrip()) > width:
+        if lines[-1] and word[0] not in "*=^) " and width_of(lines[-1] + word.rstrip()) > width:
             lines.append("")
         lines[-1] += word
     return "\n".join(line.rstrip() for line in lines)

@@ -199,9 +199,9 @@ class _Probe:
 
     def _doubtful(self, name: str, place: int) -> bool:
         """Where the effect is one coefficient: whether its 95% interval includes zero."""
-        alone = self.model.degree == 1 and self._marked(name).sum() == len(self.places[name])
+        alone = self.model.degree == 1 and np.count_nonzero(self._marked(name)) == len(self.places[name])
         pvalue = self.model.pvalue
-        return alone and pvalue is not None and bool(pvalue[self.places[name][place]] > 0.05)
+        return bool(alone) and pvalue is not None and bool(pvalue[self.places[name][place]] > 0.05)
 
 
 def _mean(values: np.ndarray, weights: np.ndarray) -> float:

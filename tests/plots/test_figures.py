@@ -22,6 +22,7 @@ def titles(figure):
         ({"degree": [1, 5, 7]}, ["Error against degree", "Fit of degree"], True),
         ({"l2": [0, 1]}, ["Error against l2", "Fit"], True),
         ({"degree": [1, 5], "folds": 0}, ["Error against degree"], False),
+        ({"alpha": 0.1, "scale": ["max", "zscore"], "steps": 20}, ["Learning", "Where each run"], False),
         ({"solver": "direct"}, ["Fit"], True),
         (
             {**RATES, "degree": [2, 5]},
@@ -40,7 +41,7 @@ def test_a_sweep_gets_the_panels_that_suit_it(wave, options, starts, reads_rows)
     figure.draw_without_rendering()
     assert len(titles(figure)) == len(starts) and all(map(str.startswith, titles(figure), starts))
     assert len(reads) == reads_rows
-    assert all(ax.get_xlabel() and ax.get_ylabel() for ax in figure.axes)
+    assert all(ax.get_xlabel() and (ax.get_ylabel() or ax.yaxis_inverted()) for ax in figure.axes)
 
 
 def test_a_fit_gets_the_panels_that_suit_it(H, wave):

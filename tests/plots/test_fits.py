@@ -4,6 +4,7 @@ import pytest
 
 import jaxreg
 from jaxreg import InputError, plots
+from jaxreg.sampling import sample_rows
 from tests.plots.drawn import fits_its_figure, legend_of, line
 
 NAMES = ["size", "bed", "age"]
@@ -95,6 +96,28 @@ def test_contours_surround_the_optimum_where_the_path_ends(H, ax):
     assert (ax.get_xlabel(), ax.get_ylabel(), ax.get_aspect()) == ("w for age", "b", 1)
 
 
+def test_a_sample_with_categories_and_an_offset_gives_the_same_cost_as_its_table(ax):
+    i = np.arange(90)
+    table = {"x": np.sin(i), "g": np.where(i % 3, "a", "b"), "t": 1 + i % 4, "y": i % 5}
+    options = {"loss": "poisson", "offset": "log(t)", "degree": 2}
+    model = jaxreg.fit(table, l2=0.1, **options)
+    plots.cost_parabola(model, sample_rows(table, None, options, 100), ax=ax, term="g=b")
+    assert line(ax, "end")[0, 1] == pytest.approx(model.cost, rel=1e-10)
+
+
+def test_two_classes_are_shown_apart_and_against_their_observed_shares():
+    generator = np.random.default_rng(0)
+    x = generator.normal(size=4000)
+    y = np.where(generator.random(4000) < 1 / (1 + np.exp(-3 * x)), "yes", "no")
+    model, (overlap, shares) = jaxreg.fit(x, y, loss="logistic"), plots.panels(2)[1]
+    plots.class_overlap(model, x, y, overlap)
+    assert legend_of(overlap) == [f"actually {word} ({np.sum(y == word):,})" for word in ("no", "yes")]
+    heights = overlap.patches[1].get_data().values
+    assert heights[10:].sum() == pytest.approx(100 * np.mean(model.predict(x[y == "yes"]) > 0.5))
+    predicted, seen = line(plots.predicted_against_actual(model, x, y, shares), "local mean").T
+    assert len(seen) == 10 and np.abs(predicted - seen).max() < 0.1
+
+
 def test_contours_need_no_recorded_path(H, ax):
     assert legend_of(plots.cost_contours(jaxreg.fit(*H), *H, ax)) == ["lowest point", "end"]
 
@@ -129,6 +152,7 @@ def test_a_character_that_the_default_font_lacks_is_taken_from_another(ax):
         (lambda model, X, y, ax: plots.predictions(model, X, y, ax, feature="sise"), "did you mean 'size'"),
         (lambda model, X, y, ax: plots.cost_contours(model, X, y, ax, terms=(1, 1)), "two different"),
         (lambda model, X, y, ax: plots.learning_curves(model, ax), "no learning curve"),
+        (lambda model, X, y, ax: plots.class_overlap(model, X, y, ax), "two classes"),
         (lambda model, X, y, ax: plots.scatter(X, y, ax), "one number a row"),
         (lambda model, X, y, ax: plots.feature_ranges(X, ax, names=["a"]), "3 different names"),
     ],

@@ -1,15 +1,20 @@
 import base64
 import re
+import tempfile
+import warnings
 from html.parser import HTMLParser
 
 import numpy as np
 import pytest
+import statsmodels.api as sm
 
 import jaxreg
 from jaxreg import InputError
+from jaxreg.data.columns import dataset
 from jaxreg.report import render
 from jaxreg.report.cautions import cautions
-from jaxreg.report.findings import amount, findings, share
+from jaxreg.report.findings import findings, told
+from jaxreg.report.prose import amount, share
 from jaxreg.report.study import degrees_to_try, examine
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxreg.DataWarning")
@@ -33,14 +38,18 @@ class Page(HTMLParser):
 
 def said(X, y=None, **options):
     study = examine(X, y, options)
-    return " ".join([*(f"{each.answer} {each.reason}" for each in findings(study)), *cautions(study)])
+    return " ".join(
+        [*(f"{each.answer} {each.reason}" for each in findings(study).values()), *cautions(study)]
+    )
 
 
 def test_the_page_opens_with_the_findings_and_holds_all_its_evidence(H):
     page = Page(render(*H, title="houses", names=["size", "bed", "age"]))
     opening, evidence = page.text.split("The fit and its errors")
-    for words in ("Degree 1, a linear model", "rate above 1.86 diverges", "above 4.51e-7", "blame is size"):
+    for words in ("Degree 1, a linear model", "Each extra 1,000 units of size raises y by 200.", "α = "):
         assert words in opening
+    for words in ("rate above 1.86 diverges", "above 4.51e-7", "blame is size"):
+        assert words in evidence
     assert f"(RMSE) is {(2 * 24.896219) ** 0.5:.3g}" in opening and "Gradient ok" in evidence
     model = jaxreg.fit(*H)
     assert "bed {:.4g} {:.4g} to {:.4g}".format(model.coef[1], *model.coef_interval()[1]) in evidence
@@ -80,20 +89,20 @@ def test_awkward_data_still_get_a_truthful_page(X, y, options, words):
 def test_the_rate_advised_works_at_the_degree_advised(wave):
     study = examine(*wave, {})
     assert study.model.degree == jaxreg.sweep(*wave, degree=range(1, 13)).simplest.degree > 4
-    rate = float(re.search(r"α = ([\d.]+),", findings(study)[2].answer)[1])
+    rate = float(re.search(r"α = ([\d.]+),", findings(study)["rate"].answer)[1])
     assert jaxreg.fit(*wave, degree=study.model.degree, alpha=rate).status == "converged"
 
 
 def test_a_slow_rate_is_reported_as_slow_and_does_not_spoil_the_model(H):
     study = examine(*H, {"alpha": 1e-4, "degree": 1})
     assert study.model.cost == pytest.approx(24.896219)
-    assert "has not fully converged" in findings(study)[2].reason
+    assert "has not fully converged" in findings(study)["rate"].reason
 
 
 def test_another_loss_is_fitted_and_checked(H):
     study = examine(*H, {"loss": "huber", "delta": 5.0})
     np.testing.assert_allclose(study.model.coef, jaxreg.fit(*H, loss="huber", delta=5.0).coef)
-    assert study.checks["huber"].ok and "ranked by least squares" in findings(study)[1].reason
+    assert study.checks["huber"].ok and "Huber loss" in findings(study)["degree"].reason
 
 
 def test_a_column_of_fold_labels_never_becomes_a_feature(H):
@@ -105,7 +114,7 @@ def test_a_column_of_fold_labels_never_becomes_a_feature(H):
 def test_scaled_columns_with_plain_noise_raise_no_alarm():
     X = np.random.default_rng(0).normal(size=(400, 4))
     study = examine(X[:, :3], X.sum(axis=1), {})
-    assert findings(study)[3].answer == "Not much." and cautions(study) == []
+    assert findings(study)["scaling"].answer == "Not much." and cautions(study) == []
 
 
 @pytest.mark.parametrize(
@@ -177,3 +186,104 @@ def test_plain_powers_that_fail_are_not_listed():
     years = np.arange(1990, 2026)
     text = Page(render(years, np.cos((years - 1990) / 4), title="t", degree=7)).text
     assert "scaled orthogonal terms" in text and "data's own units" not in text
+
+
+@pytest.fixture
+def crossed():
+    """bmi matters only for smokers."""
+    generator = np.random.default_rng(0)
+    age, bmi, smoker = generator.uniform(18, 64, 400), generator.normal(30, 5, 400), np.arange(400) % 4 == 0
+    cost = 250 * age + smoker * 1500 * (bmi - 15) + generator.normal(0, 1000, 400)
+    return {"age": age, "bmi": bmi, "smoker": np.where(smoker, "yes", "no"), "cost": cost}
+
+
+def test_every_section_is_about_the_model_that_is_recommended(crossed):
+    study, model = examine(crossed, None, {}), jaxreg.fit(crossed, degree=2)
+    np.testing.assert_allclose(study.model.coef, model.coef)
+    for runs in (study.rates, study.unscaled, study.scaled):
+        assert runs.features == model.features and runs.optimum(0) == pytest.approx(model.cost, rel=1e-3)
+    assert study.checks["squared"].coordinates == 1 + len(model.coef)
+
+    opening, evidence = Page(render(crossed, title="")).text.split("The fit and its errors")
+    assert "against the baseline smoker=no" in opening
+    assert re.search(r"unit of bmi raises cost by [\d.]+ on average: \+1,[45]\d0 where smoker=yes", opening)
+    assert f"bmi*(smoker=yes) {amount(model.coef[model.features.index('bmi*(smoker=yes)')], 4)}" in evidence
+
+
+def test_the_contours_use_rates_under_the_limits_that_the_text_quotes(diabetes):
+    study = examine(*diabetes, {"degree": 1})
+    quoted = re.search(r"above (\S+) diverges.*the limit is (\S+)\.", findings(study)["scaling"].reason)
+    for runs, limit in zip((study.unscaled, study.scaled), map(float, quoted.groups()), strict=True):
+        assert runs.alpha[0] < limit == pytest.approx(runs.alpha_max[0], rel=0.01)
+
+
+def test_insurance_shows_that_bmi_matters_for_smokers(shared):
+    study = examine(jaxreg.read_table(shared("real/insurance.csv")), None, {})
+    first, second = (" ".join(told(study.model, effect)) for effect in study.effects[:2])
+    assert study.model.degree == 2 and first.startswith("smoker=yes raises charges by 23,900")
+    assert "bmi" in second and "+1,500 where smoker=yes" in second
+
+
+@pytest.mark.parametrize("loss", ["huber", "logistic", "poisson", "quantile"])
+def test_a_page_speaks_of_its_own_loss_alone(loss):
+    generator = np.random.default_rng(0)
+    X = generator.normal(size=(200, 2))
+    y = generator.poisson(np.exp(X[:, 0]))
+    page = Page(
+        render(X, y > 0 if loss == "logistic" else y, title="", loss=loss, degree=[1, 2], folds=2, steps=50)
+    )
+    text = " ".join([page.text, *(found["alt"] for tag, found in page.tags if tag == "img")]).lower()
+    losses = {"huber", "logistic", "poisson", "quantile", "squared", "least squares", "rmse", "r²"}
+    assert {name for name in losses if name in text} == {loss}
+
+
+def test_a_logistic_page_gives_the_figures_of_statsmodels(crossed):
+    table = crossed | {
+        "cost": np.where(crossed["cost"] + 9000 * np.sin(np.arange(400)) > 15_000, "high", "low")
+    }
+    study = examine(table, None, {"loss": "logistic", "degree": 1, "steps": 50})
+    X = sm.add_constant(np.column_stack([table["age"], table["bmi"], table["smoker"] == "yes"]))
+    peer = sm.Logit(table["cost"] == "low", X).fit(disp=0)
+    assert f"rightly for {np.trace(peer.pred_table()) / 400:.0%} of the rows" in study.accuracy.answer
+    (age,) = (effect for effect in study.effects if effect.column == "age")
+    assert age.overall.change == pytest.approx(10 * peer.get_margeff().margeff[0], rel=0.02)
+    assert "lowers the chance of cost=low by" in told(study.model, age)[1]
+
+
+@pytest.mark.parametrize(
+    ("options", "passes"),
+    [
+        ({}, 1),
+        ({"missing": "mean", "degree": 1}, 2),
+        ({"folds": "blocks", "covariance": "hac", "scale": "max", "degree": [1, 2]}, 1),
+        ({"loss": "huber", "degree": 1, "clusters": "site", "weights": "n", "steps": 50}, 1),
+    ],
+)
+def test_a_file_too_large_to_hold_is_read_at_most_twice(tmp_path, monkeypatch, options, passes):
+    monkeypatch.setattr(dataset, "HELD_BYTES", 1000)
+    i = np.arange(30_000)
+    rows = np.column_stack([np.sin(i), i % 7, 1 + i % 3, np.sin(i) + np.cos(i * i)])
+    np.savetxt(tmp_path / "rows.csv", rows, delimiter=",", header="x,site,n,y", comments="")
+    table, reads = jaxreg.read_table(tmp_path / "rows.csv"), []
+    chunks = table.chunks
+    monkeypatch.setattr(table, "chunks", lambda *args: reads.append(1) or chunks(*args))
+    model = examine(table, None, options).model
+    assert len(reads) == passes and (model.rows, model.target) == (30_000, "y")
+    alone = jaxreg.fit(table, **{**options, "degree": model.degree, "steps": None, "folds": None})
+    np.testing.assert_allclose([model.coef, model.stderr], [alone.coef, alone.stderr], rtol=1e-5, atol=1e-9)
+
+
+def test_with_no_room_for_the_rows_the_error_says_what_to_set(crossed, tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "absent"))
+    with pytest.raises(InputError, match="set TMPDIR"):
+        render(crossed, title="")
+
+
+def test_long_and_foreign_names_reach_the_page_whole_and_without_warnings(H):
+    first, second = (f"{'average_household_' * 4}income_in_{year}_before_tax" for year in (2025, 2026))
+    with warnings.catch_warnings(action="error"):
+        html = render({first: H[0][:, 0], second: H[0][:, 2], "价格𓀀": H[1]}, title="", degree=1)
+    page = Page(html)
+    assert f"of {first} raises 价格𓀀" in page.text and f"of {second} lowers" in page.text
+    assert "average_<wbr>household_<wbr>" in html and "anywhere" not in html
+    assert all("<wbr>" not in found["alt"] for tag, found in page.tags if tag == "img")

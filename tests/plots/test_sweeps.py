@@ -10,15 +10,92 @@ def test_each_curve_is_its_runs_history_under_its_verdict(H, ax):
     runs = jaxreg.sweep(*H, alpha=[0.001, 0.1, 1.0, 3.0], steps=200)
     assert plots.learning_curves(runs, ax) is ax
     assert legend_of(ax) == ["α 0.001: slow", "α 0.1: converged", "α 1: best", "α 3: diverged"]
-    np.testing.assert_array_equal(line(ax, "α 0.1:"), np.column_stack([np.arange(1, 201), runs.history[1]]))
+    np.testing.assert_array_equal(
+        line(ax, "α 0.1:"), np.column_stack([np.arange(201), [runs.initial_cost[1], *runs.history[1]]])
+    )
     assert (ax.get_xlabel(), ax.get_ylabel()) == ("step", "cost J")
+
+
+@pytest.mark.parametrize("steps", [10, 1000])
+def test_curves_start_at_the_cost_of_zero_and_the_optimum_is_labelled(H, steps):
+    runs = jaxreg.sweep(*H, alpha=[0.001, 0.1], steps=steps)
+    for ax, one in zip(plots.panels(2)[1], (None, 1), strict=True):
+        plots.learning_curves(runs, ax, run=one)
+        for each in ax.lines:
+            np.testing.assert_allclose(each.get_xydata()[0], [0, np.mean(H[1] ** 2) / 2])
+        assert ax.get_xlim()[0] <= 0 and [text.get_text() for text in ax.texts] == ["optimum 24.9"]
+        level = ax.collections[0].get_segments()[0][0, 1]
+        assert ax.get_ylim()[0] < level == pytest.approx(24.896219)
+
+
+def test_a_model_starts_at_its_own_start_and_claims_an_optimum_only_if_it_got_there(H):
+    done, slow = plots.panels(2)[1]
+    plots.learning_curves(jaxreg.fit(*H, alpha=0.5, start=([0, 0, 0], 100)), done)
+    np.testing.assert_allclose(done.lines[0].get_xydata()[0], [0, np.mean((H[1] - 100) ** 2) / 2])
+    plots.learning_curves(jaxreg.sweep(*H, alpha=0.001, steps=10)[0], slow)
+    assert [text.get_text() for text in (*done.texts, *slow.texts)] == ["optimum 24.9"]
+
+
+def test_an_optimum_at_zero_is_pointed_to_and_does_not_flatten_the_curve(ax):
+    x = np.arange(20.0)
+    plots.learning_curves(jaxreg.sweep(x, x**2, degree=3, basis="power", alpha=0.1, steps=200), ax)
+    assert [text.get_text() for text in ax.texts] == ["↓ optimum ≈ 0"] and ax.get_ylim()[0] > 1
+
+
+def test_seeds_share_a_line_a_band_and_a_range(H):
+    runs = jaxreg.sweep(*H, alpha=[0.01, 0.05], batch_size=[10, 25], seed=range(4), epochs=30)
+    curves, rates, rows = plots.panels(3)[1]
+    own = (runs.batch_size == 10) & (runs.alpha == 0.05)
+
+    plots.learning_curves(runs, curves)
+    assert len(curves.lines) == 4 and "4 seeds" in curves.get_title()
+    np.testing.assert_allclose(line(curves, "batch 10, α 0.05")[1:, 1], np.median(runs.history[own], axis=0))
+    band = curves.collections[2].get_paths()[0].vertices  # after the optimum's line and the first band
+    np.testing.assert_allclose(np.unique(band[band[:, 0] == 30, 1]), np.quantile(runs.cost[own], [0, 1]))
+
+    plots.cost_by_rate(runs, rates)
+    np.testing.assert_allclose(line(rates, "batch 10")[1], [0.05, np.median(runs.excess[own])])
+    np.testing.assert_allclose(
+        rates.collections[0].get_segments()[1][:, 1], np.quantile(runs.excess[own], [0, 1])
+    )
+
+    plots.final_costs(runs, rows)
+    row = [label.get_text() for label in rows.get_yticklabels()].index("batch 10, α 0.05")
+    np.testing.assert_allclose(
+        rows.collections[0].get_segments()[row][:, 0], np.quantile(runs.excess[own], [0, 1])
+    )
+
+
+def test_each_scale_has_its_own_line_and_limit(H, ax):
+    plots.cost_by_rate(jaxreg.sweep(*H, scale=["none", "zscore"], steps=200), ax)
+    assert {"scale none: limit 4.51e-7", "scale zscore: limit 1.86"} <= set(legend_of(ax))
+    assert line(ax, "scale none")[:, 0].max() < 4.52e-7 < line(ax, "scale zscore")[:, 0].min()
+
+
+def test_held_out_errors_are_pooled_over_the_seeds_of_the_folds(wave, ax):
+    plots.validation_curve(jaxreg.sweep(*wave, degree=[4, 6], seed=[0, 1, 2]), ax)
+    each = [jaxreg.sweep(*wave, degree=[4, 6], seed=seed).cv_mse for seed in range(3)]
+    np.testing.assert_allclose(line(ax, "held out")[:, 1] ** 2, np.mean(each, axis=0))
+
+
+def test_training_losses_at_different_thresholds_are_not_drawn_as_one_curve(wave):
+    own, fixed = plots.panels(2)[1]
+    plots.validation_curve(jaxreg.sweep(*wave, degree=[1, 6], loss="huber", folds=2), own)
+    plots.validation_curve(jaxreg.sweep(*wave, degree=[1, 6], loss="huber", folds=2, delta=0.2), fixed)
+    assert "training" not in legend_of(own) and "training" in legend_of(fixed)
+
+
+def test_a_lasso_path_keeps_to_one_scale_and_seed(H, ax):
+    runs = jaxreg.sweep(*H, l1=[0.1, 1, 10], scale=["zscore", "max"], seed=[0, 1])
+    alone = jaxreg.sweep(*H, l1=[0.1, 1, 10], scale=runs.best.scale)
+    np.testing.assert_allclose(line(plots.lasso_path(runs, ax), " x0")[:, 1], alone.scaled_coef[:, 0])
 
 
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
 def test_overflowing_runs_leave_by_the_top_without_flattening_the_rest(H, ax, dtype):
     runs = jaxreg.sweep(*H, alpha=[0.001, 0.1, 1.0, 1e6], steps=200, dtype=dtype)
     low, high = plots.learning_curves(runs, ax).get_ylim()
-    assert runs.cost[2] / 2 < low < runs.cost[2] and runs.history[0, 0] < high < 10 * runs.history[0, 0]
+    assert runs.cost[2] / 3 < low < runs.cost[2] and runs.history[0, 0] < high < 10 * runs.history[0, 0]
     assert line(ax, "α 1e6")[-1, 1] > high and fits_its_figure(ax)
 
 
