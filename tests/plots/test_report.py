@@ -253,7 +253,7 @@ def test_a_logistic_page_gives_the_figures_of_statsmodels(crossed):
 @pytest.mark.parametrize(
     ("options", "passes"),
     [
-        ({}, 1),
+        ({"degree": [1, 2, 3]}, 1),
         ({"missing": "mean", "degree": 1}, 2),
         ({"folds": "blocks", "covariance": "hac", "scale": "max", "degree": [1, 2]}, 1),
         ({"loss": "huber", "degree": 1, "clusters": "site", "weights": "n", "steps": 50}, 1),
