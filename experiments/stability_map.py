@@ -11,7 +11,7 @@ from jaxreg.plots import style
 
 x = np.arange(20.0)
 y = np.cos(x / 2)
-RATES, DEGREES, STEPS = np.geomspace(0.05, 4, 40), np.arange(1, 14), 2000
+RATES, DEGREES, STEPS = np.geomspace(0.05, 4, 40), range(1, 14), 2000
 
 
 @jax.jit
@@ -33,7 +33,7 @@ with Experiment("stability_map") as lab, jax.enable_x64(True):
         f"Each mark is a run of {STEPS:,} steps. The line was computed without running any", weight="bold"
     )
     for basis, ax in zip(("power", "orthogonal"), axes, strict=True):
-        limits = np.array([jaxreg.diagnose(x, y, degree=d, basis=basis).alpha_max for d in DEGREES], float)
+        limits = np.array([jaxreg.diagnose(x, y, degree=d, basis=basis).alpha_max or 0 for d in DEGREES])
         terms = (jaxreg.fit(x, y, degree=d, basis=basis).transform(x) for d in DEGREES)
         # Columns of zeros change nothing, and let every degree share one compiled loop.
         fell = np.array([growth(np.pad(Z, [(0, 0), (0, 13 - Z.shape[1])])) for Z in terms]) <= 1

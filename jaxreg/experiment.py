@@ -11,7 +11,7 @@ from decimal import Decimal, InvalidOperation
 from importlib import metadata
 from pathlib import Path
 from types import TracebackType
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -61,7 +61,7 @@ class Experiment:
                 f"cannot write to {printable(str(self.folder), 200)}: {error.strerror}"
             ) from None
 
-    def settings[Value](self, **values: Value) -> dict[str, Value]:
+    def settings(self, **values: object) -> dict[str, Any]:  # no narrower type can be passed on with **
         """Records these and returns them, so that `sweep(X, y, **experiment.settings(...))` uses them."""
         for name, value in values.items():
             plain = _plain(value, describing=True)

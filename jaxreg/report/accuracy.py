@@ -14,6 +14,8 @@ from jaxreg.results.scoring import score_of
 from jaxreg.runtime.text import short
 from jaxreg.sampling import Sample
 
+_FLATTERS = 0.1
+
 
 class Accuracy(NamedTuple):
     answer: str
@@ -37,7 +39,15 @@ def accuracy_of(model: Model, sample: Sample) -> Accuracy:
 
     if model.least_squares:
         miss, guess = model.rmse, float(np.cov(y - offset, aweights=shares, ddof=0)) ** 0.5
-        answer = f"It explains {share(model.r2) if model.r2 > 0 else 'none'} of the variation in {target}."
+        answer = f"It explains {share(model.r2) if model.r2 > 0 else 'none'} of the variation in {target}"
+        if (
+            model.cv_mse
+            and guess
+            and model.r2 > 0
+            and (new := 1 - model.cv_mse / guess**2) < model.r2 - _FLATTERS
+        ):
+            answer += f", but {f'only {share(new)}' if new > 0 else 'none'} on rows held out"
+        answer += "."
         reason = f"A typical error (RMSE) is {amount(miss)} on the rows it was fitted to"
         reason += "" if model.cv_mse is None else f", and {amount(model.cv_mse**0.5)} on rows held out"
         reason += f". Always guessing the mean would miss by {about}{amount(guess)}."
@@ -47,7 +57,7 @@ def accuracy_of(model: Model, sample: Sample) -> Accuracy:
         reason = f"Always guessing the commoner class would be right for {share(1 - guess)}."
         if auc := score_of(model.own_loss or LOSSES[model.loss], None, linear, predicted, y, shares)["auc"]:
             outcome = target + "=1" * (not model.classes)
-            reason += f" It ranks a row with {outcome} above one without {share(auc)} of the time (AUC)."
+            reason += f" Given rows with and without {outcome}, it ranks {share(auc)} of pairs rightly (AUC)."
             miss, guess = (1 - auc) ** 0.5, 0.5**0.5  # accuracy is blind to a rare class
     elif (level := model.quantile) is not None:
         errors = np.array([predicted, offset + quantile(y - offset, level)]) - y

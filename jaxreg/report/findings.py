@@ -53,11 +53,13 @@ def told(model: Model, effect: Effect) -> tuple[str, str]:
 
     def moves(change: float) -> str:
         size, unit = in_units(model, change)
-        return f"{'raises' if change > 0 else 'lowers'} {subject_of(model)} by {amount(abs(size))}{unit}"
+        return (
+            f"{'raises' if change > 0 else 'lowers'} {subject_of(model)} by {amount(abs(size.item()))}{unit}"
+        )
 
     def signed(change: float) -> str:
         size, unit = in_units(model, change)
-        return f"{'−' if change < 0 else '+'}{amount(abs(size))}{unit.replace('percentage ', '')}"
+        return f"{'−' if change < 0 else '+'}{amount(abs(size.item()))}{unit.replace('percentage ', '')}"
 
     column, values, curve = in_full(effect.column), effect.values, effect.overall.curve
     rises = np.diff(curve)

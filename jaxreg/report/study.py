@@ -110,8 +110,8 @@ def _effort(settings: Settings) -> int:
 
 def degrees_to_try(X: np.ndarray, rows: int, groups: tuple[int, ...] = (), effort: int = 1) -> list[int]:
     """From 1 up, while the terms are few beside the rows and quick to fit. X is a sample of those rows."""
-    most_terms = _MOST_TERMS if effort == 1 else _MOST_SEARCHED
-    most_terms = min(most_terms, rows / _ROWS_A_TERM, (_MOST_WORK / effort / rows) ** 0.5)
+    ceiling = _MOST_TERMS if effort == 1 else _MOST_SEARCHED
+    most_terms = min(ceiling, rows / _ROWS_A_TERM, (_MOST_WORK / effort / rows) ** 0.5)
     # Past this degree, a polynomial has nothing new to say about columns with so few values.
     exhausted = sum(len(np.unique(column)) - 1 for column in X.T[:_MOST_TERMS])
     higher = range(2, min(_MOST_DEGREE, exhausted) + 1)

@@ -133,6 +133,11 @@ def test_what_to_distrust(target, words):
     assert words in said(X[:, :3], target(X[:, 0], X[:, 3]), degree=1)
 
 
+def test_an_overfitted_model_does_not_lead_with_its_training_figure_alone():
+    X = np.random.default_rng(0).normal(size=(60, 31))
+    assert ", but none on rows held out." in examine(X[:, 1:], X[:, 0], {}).accuracy.answer
+
+
 def test_the_degrees_tried_shrink_with_more_columns_too_few_rows_or_too_many():
     X = np.random.default_rng(0).normal(size=(100, 40))
     cases = [(1, 1000), (1, 12), (8, 10_000), (8, 10_000_000), (40, 100_000)]
