@@ -36,7 +36,8 @@ with Experiment("stability_map") as lab, jax.enable_x64(True):
         limits = np.array([jaxreg.diagnose(x, y, degree=d, basis=basis).alpha_max or 0 for d in DEGREES])
         terms = (jaxreg.fit(x, y, degree=d, basis=basis).transform(x) for d in DEGREES)
         # Columns of zeros change nothing, and let every degree share one compiled loop.
-        fell = np.array([growth(np.pad(Z, [(0, 0), (0, 13 - Z.shape[1])])) for Z in terms]) <= 1
+        padded = [np.pad(Z, [(0, 0), (0, 13 - Z.shape[1])]) for Z in terms]
+        fell = np.array([growth(Z) for Z in padded]) <= 1
         lab.record(f"{basis}: limit at degrees 1 and 13", limits[[0, -1]])
         lab.record(f"{basis}: runs, and those that grew", [fell.size, np.sum(~fell)])
         lab.claim(

@@ -29,7 +29,7 @@ with Experiment("tuned_penalty") as experiment, jax.enable_x64(True):
     # The same descent a step at a time, to draw where it went.
     path = [start]
     for _ in range(30):
-        path.append(jaxreg.descend(held_out, path[-1], **options | {"steps": 1}).params)
+        path.append(jaxreg.descend(held_out, path[-1], alpha=options["alpha"], steps=1).params)
     steps = jnp.array(path)
     title = f"Each dot is a step, from l2 = {jnp.exp(start):.3g} to {jnp.exp(path[-1]):.3g}"
     figure, (ax,) = plots.panels(1)
