@@ -19,14 +19,18 @@ with Experiment("optimizers") as experiment:
     runs = jaxreg.sweep(X, y, **options)
     experiment.record("runs", runs)
 
-    ends = {}
+    ends: dict[str, np.ndarray] = {}
+    solver_of_group = runs.solver[runs.replicas[:, 0]]
     for solver in SOLVERS:  # each at the rate that suits it, or the comparison would be of rates
-        groups = runs.replicas[runs.solver[runs.replicas[:, 0]] == solver]
-        best = groups[runs.excess[groups].mean(axis=1).argmin()]
-        ends[solver] = runs.excess[best]
-        experiment.record(f"{solver}: the rate that ends lowest", runs.alpha[best[0]])
+        groups = runs.replicas[solver_of_group == solver]
+        excess = runs.excess[groups]
+        best = int(excess.mean(axis=1).argmin())
+        ends[solver] = excess[best]
+        first = int(groups[best, 0])
+        experiment.record(f"{solver}: the rate that ends lowest", runs.alpha[first])
         experiment.record(f"{solver}: least and most excess cost", [ends[solver].min(), ends[solver].max()])
-    least, most = np.quantile(list(ends.values()), [0, 1], axis=1)
+    table = np.stack(list(ends.values()))
+    least, most = table.min(axis=1), table.max(axis=1)
     experiment.record("their ranges over the seeds overlap", least.max() < most.min())
     experiment.claim("with every seed, each ends within 0.001 of the optimum", most < 1e-3)
 
