@@ -168,11 +168,14 @@ def test_bad_input_gets_a_plain_error(H):
 
 
 @pytest.mark.parametrize(
-    ("file", "target", "words"),
-    [("AirQualityUCI.csv", "C6H6(GT)", "pass na=-200"), ("housing.csv", "median_house_value", "500001")],
+    ("file", "options", "words"),
+    [
+        ("AirQualityUCI.csv", {"target": "C6H6(GT)", "na": -200, "ignore": ["NMHC(GT)"]}, "Dropped 2,416 of"),
+        ("housing.csv", {"target": "median_house_value"}, "500001"),
+    ],
 )
-def test_the_known_faults_of_real_files_are_pointed_out(shared, file, target, words):
-    assert words in said(jaxreg.read_table(shared(f"real/{file}")), target=target, degree=1)
+def test_the_known_faults_of_real_files_are_pointed_out(shared, file, options, words):
+    assert words in said(jaxreg.read_table(shared(f"real/{file}")), degree=1, **options)
 
 
 def test_an_expression_counts_and_baselines_reach_the_page_and_the_pictures(ax):
