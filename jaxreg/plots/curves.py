@@ -252,7 +252,7 @@ def _readable_range(costs: np.ndarray, diverged: np.ndarray) -> tuple[float, flo
     values = costs[drawable]
     low, high = float(values.min()), float(costs[basis].max())
     if low >= 0 and high > 0:  # an exact fit falls on to underflow, long after only rounding is left
-        low = max(float(values[values > 0].min()), 1e-40 * high)
+        low = max(float(values[values > 0].min()), 1e-40 * float(values[0]))
     if diverged.all():
         return low, high
     if (start := np.max(costs[:, 0], where=basis[:, 0], initial=low)) > low > 0:

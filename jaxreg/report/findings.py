@@ -127,12 +127,9 @@ def _rate(study: Study, spell: Spelling) -> tuple[str, str]:
     solver, facts = printable(runs.solver[best]), runs.diagnosis
     scaling = scaled_as(runs.best.scale)
     terms = "columns" if runs.best.degree == 1 else f"terms of degree {runs.best.degree}"
-    method = [solver] * (solver != "gd") + [f"batches of {runs.batch_size[best]:.0f}"] * bool(
-        runs.batch_size[best] > 0
-    )
-    answer = (
-        f"α = {short(runs.alpha[best])}{' with ' * bool(method)}{' and '.join(method)}, on {scaling} {terms}."
-    )
+    size = runs.batch_size[best]
+    method = " and ".join([solver] * (solver != "gd") + [f"batches of {size:.0f}"] * bool(size > 0))
+    answer = f"α = {short(runs.alpha[best])}{f' with {method}' * bool(method)}, on {scaling} {terms}."
     reason = f"It {_progress(runs, best)}."
     if runs.status[best] != "converged" and solver == "gd" and facts.steps_needed:
         reason += f" Full convergence takes about {amount(facts.steps_needed, 2)} at the ideal rate"
@@ -165,8 +162,7 @@ def _scaling(study: Study) -> tuple[str, str]:
         return "Not much.", reason
     if raw.alpha_max and scaled.alpha_max:
         reason += f" Unscaled, any rate above {not_above(raw.alpha_max)} diverges"
-        reason += f" and the ideal one needs about {amount(raw.steps_needed or 0, 2)} steps" * bool(
-            raw.steps_needed
-        )
+        if raw.steps_needed:
+            reason += f" and the ideal one needs about {amount(raw.steps_needed, 2)} steps"
         reason += f"; {scaling}, the limit is {not_above(scaled.alpha_max)}."
     return matters, reason + (f" The term most to blame is {in_full(raw.column)}." if raw.column else "")
