@@ -4,6 +4,7 @@
 # the Python 3.12 of the GPU machines, where everything is imported at once.
 __lazy_modules__ = [
     "jaxreg.data.tables",
+    "jaxreg.experiment",
     "jaxreg.gradcheck",
     "jaxreg.objective.cost",
     "jaxreg.objective.losses",
@@ -26,6 +27,7 @@ __lazy_modules__ = [
 import jaxreg.plots as plots
 import jaxreg.testing as testing
 from jaxreg.data.tables import read_table
+from jaxreg.experiment import Experiment
 from jaxreg.gradcheck import check_cost, check_gradient
 from jaxreg.objective.cost import cost, gradient
 from jaxreg.objective.losses import Loss
@@ -58,6 +60,7 @@ __all__ = [
     "DataWarning",
     "Diagnosis",
     "DivergenceError",
+    "Experiment",
     "InputError",
     "JaxregError",
     "JaxregWarning",

@@ -57,7 +57,7 @@ def targets(model: Model, X: Rows, y: Column | None) -> np.ndarray:
     """y itself, or the column or expression that it names, which by default is the model's target."""
     if isinstance(X, Sample):
         return X.y
-    return values_of("y", X, model.target if y is None else y, model.encoding.na, model.classes)
+    return values_of("y", X, model.target if y is None else y, model.encoding, model.classes)
 
 
 def require_model(model: Model, diverged_too: bool = False) -> None:
@@ -104,4 +104,4 @@ def _column(model: Model, X: Rows, name: str) -> np.ndarray:
         name in inputs and model.encoding == Encoding.for_array(len(inputs)) and name not in table.names
     ):
         return np.reshape(as_numbers("X", X), (-1, len(inputs)))[:, inputs.index(name)]
-    return values_of(name, X, name, model.encoding.na)
+    return values_of(name, X, name, model.encoding)

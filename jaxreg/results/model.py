@@ -14,7 +14,7 @@ import numpy as np
 
 from jaxreg.data.columns import Column, Data, Encoding, as_table
 from jaxreg.data.columns.derived import needed_by
-from jaxreg.data.columns.observed import observed, without_totals
+from jaxreg.data.columns.observed import without_totals
 from jaxreg.data.columns.outcomes import require_accepted
 from jaxreg.data.columns.table import rows_from
 from jaxreg.data.sources import as_numbers, checked_sizes
@@ -285,9 +285,7 @@ class Model:
         return {"rows": len(linear), "dropped_rows": int(np.count_nonzero(~complete)), **figures}
 
     def _values(self, name: str, X: Data, column: Column, classes: tuple[str, ...] = ()) -> np.ndarray:
-        if isinstance(column, str) and (table := as_table(X)) is not None:
-            return observed(self.encoding, table, column, classes)
-        return values_of(name, X, column, self.encoding.na, classes)
+        return values_of(name, X, column, self.encoding, classes)
 
     def predict_interval(
         self, X: Data, level: float = 0.95, kind: str | None = None, offset: Column | None = None

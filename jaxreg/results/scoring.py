@@ -6,9 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxreg.data.columns import Column, Data, Encoding, as_table
-from jaxreg.data.columns.derived import parse_target
-from jaxreg.data.columns.encoding import Input
-from jaxreg.data.columns.names import Names
+from jaxreg.data.columns.observed import observed
 from jaxreg.data.columns.outcomes import as_classes
 from jaxreg.data.sources import as_numbers
 from jaxreg.objective.losses import Loss
@@ -19,7 +17,7 @@ type Score = dict[str, float | int | None]
 
 
 def values_of(
-    name: str, X: Data, column: Column, na: tuple[str, ...], classes: tuple[str, ...] = ()
+    name: str, X: Data, column: Column, encoding: Encoding, classes: tuple[str, ...] = ()
 ) -> np.ndarray:
     """A value for each row, NaN where it is missing: those given, or the column or expression named."""
     if not isinstance(column, str):
@@ -29,12 +27,7 @@ def values_of(
         return values.reshape(-1)
     if (table := as_table(X)) is None:
         raise InputError(f"{name} is missing; only a data frame or a table holds its own")
-    if expression := parse_target(column, table.names):
-        alone = Encoding(tuple(map(Input, expression.uses)), (column,), (expression,), na)
-    else:
-        found = Names(table.names).find(column)
-        alone = Encoding((Input(found, classes or None),), (found,), (), na)
-    return np.concatenate([np.empty((0, 1)), *alone.encode(table)])[:, 0]
+    return observed(encoding, table, column, classes)
 
 
 def score_of(
