@@ -36,6 +36,7 @@ class Encoded(NamedTuple):
 
     X: np.ndarray
     encoding: Encoding
+    target: str = "y"
 
     def __array__(self, dtype: None = None, copy: None = None) -> np.ndarray:
         return self.X
@@ -115,6 +116,7 @@ class Arrays:
         self.notes: list[str] = []
         if isinstance(given, Encoded):
             self.encoding, self.batch = replace(given.encoding, offset=None), Batch(X, *rest)
+            self.target = given.target
             return
         self.encoding = Encoding.for_array(
             X.shape[1], options.get("names"), _derived(options), options.get("features")

@@ -22,13 +22,12 @@ _SPENT_ON_READING = SourceOptions.__optional_keys__ - {"intercept", "loss", "fol
 
 
 class Rows(NamedTuple):
-    """Encoded rows, with the name and notes that their table gave them."""
+    """Encoded rows, with the notes that their table gave them."""
 
     X: Encoded
     y: np.ndarray
     columns: SourceOptions
     """The options that have a value for each row."""
-    target: str
     notes: tuple[str, ...]
 
     @classmethod
@@ -42,30 +41,28 @@ class Rows(NamedTuple):
             "offset": batch.offset,
             "clusters": batch.clusters,
         }
-        encoded = Encoded(batch.X, source.encoding)
-        return cls(encoded, batch.y, given(columns, SourceOptions), source.target, tuple(source.notes))
+        encoded = Encoded(batch.X, source.encoding, source.target)
+        return cls(encoded, batch.y, given(columns, SourceOptions), tuple(source.notes))
 
     @classmethod
     def of(cls, sample: Sample) -> "Rows":
         columns = given({**sample.weighting, "offset": sample.offset}, SourceOptions)
-        return cls(Encoded(sample.X, sample.encoding), sample.y, columns, sample.target, sample.notes)
+        return cls(Encoded(sample.X, sample.encoding, sample.target), sample.y, columns, sample.notes)
 
     def sample(self, most: int) -> Sample:
         sample = sample_rows(self.X, self.y, self.columns, most)
-        return sample._replace(encoding=self.X.encoding, target=self.target, notes=self.notes)
+        return sample._replace(encoding=self.X.encoding, target=self.X.target, notes=self.notes)
 
     def sweep(self, options: Options, inferring: bool = False) -> Sweep:
         """Folds and clusters are for `inferring` alone: descent needs neither."""
         merged = given({**given(options, Options, *_SPENT_ON_READING), **self.columns}, Options)
         if not inferring:
             merged = given({**merged, "folds": 0}, Options, "clusters", "covariance")
-        runs = sweep(self.X, self.y, **merged)
-        runs.target = self.target
-        return runs
+        return sweep(self.X, self.y, **merged)
 
     def named(self, model: Model) -> Model:
         """As if it had been fitted on the table."""
-        return replace(model, target=self.target, encoding=self.X.encoding, notes=(*self.notes, *model.notes))
+        return replace(model, target=self.X.target, encoding=self.X.encoding, notes=(*self.notes, *model.notes))
 
 
 def _spooled(batches: Iterator[Batch]) -> Batch:
