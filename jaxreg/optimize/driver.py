@@ -199,14 +199,7 @@ class _Job:
             [done, last, horizon.updates, 0 if batches is None else batches.each_epoch], np.int32
         )
         with placement.precision(self.stepping.dtype):
-            try:
-                stretch = self.plan.advance(program, length, *run, clock, epochs)
-            except jax.errors.JaxRuntimeError as error:
-                if not program.fused or error.error_code_string != "UNIMPLEMENTED":
-                    raise
-                # XLA cannot fuse a loop for every shape. It says so when compiling; the plain loop serves.
-                self.plan = self.plan._replace(program=program._replace(fused=False))
-                return self._advance(length, done, epochs, run)
+            stretch = self.plan.advance(program, length, *run, clock, epochs)
         if program.keeps_history:
             history = Deferred(lambda: _fetched(stretch.trace, program.composed)[0])
             return stretch, [cast("np.ndarray", history)]

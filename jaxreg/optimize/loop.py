@@ -7,8 +7,6 @@ from typing import NamedTuple, cast
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.experimental.xla_metadata import set_xla_metadata
-from jax.flatten_util import ravel_pytree
 
 from jaxreg.optimize.composed import compose
 from jaxreg.optimize.problem import Cost
@@ -26,7 +24,8 @@ class Program(NamedTuple):
     composed: bool = False
     lanes: bool = False
     unroll: int = 1
-    fused: bool = False
+    wide_rates: bool = False
+    """A rate for each parameter: vmap would move the runs first to multiply by a scalar."""
     updates: int = 0
     """Of an epoch, if that is not to be traced. A GPU waits for the host in a loop of traced length."""
     keeps_history: bool = False
@@ -135,11 +134,9 @@ def _advance_group(
             return watched(after, goal, index), (after.value + offset, *path)
 
         if epoch is not None:
-            run = functools.partial(_epoch, program)
-            run = functools.partial(_fused, run) if program.fused else run
             counts = (jnp.minimum(each_epoch, total - index * each_epoch), index * each_epoch, total)
             runs_last = _moved(((state.params, state.memory), tile.args[-1], tile.alpha), 0, -1)
-            params, memory = _moved(run(epoch, counts, *runs_last), -1, 0)
+            params, memory = _moved(_epoch(program, epoch, counts, *runs_last), -1, 0)
             state = state._replace(params=params, memory=memory)
         return over(axis, one)(state, runs)
 
@@ -175,7 +172,7 @@ def _epoch(
     assert program.batch_cost is not None
     cost, (count, done, total) = program.batch_cost, counts
     method = program.method._replace(cost=cost, slope=None)
-    if program.fused:  # a rate for each parameter: vmap would move the runs first to multiply by a scalar
+    if program.wide_rates:
         alpha = jnp.broadcast_to(alpha, jax.tree.leaves(position)[0].shape)
 
     def each_batch(index: Array, position: _Position) -> _Position:
@@ -204,18 +201,6 @@ def _epoch(
     if program.updates:
         return jax.lax.fori_loop(jnp.int32(0), jnp.int32(program.updates), unless_done, position)
     return jax.lax.fori_loop(0, count, each_batch, position)
-
-
-def _fused[Result](function: Callable[..., Result], batches: Tree, *rest: Tree) -> Result:
-    """Has XLA's CPU back end compile a whole loop to one function, as it does unasked for tiny loops.
-
-    Otherwise each operation of each step is a separate call, which costs more than the arithmetic.
-    XLA aborts if such a function has a parameter that turns out unused. The batches never are, the `rest`
-    goes in as one vector, and `function` must not close over any array.
-    """
-    packed, unpack = ravel_pytree(rest)
-    result = jax.jit(lambda batches, packed: function(batches, *unpack(packed)))(batches, packed)
-    return set_xla_metadata(result, xla_cpu_small_call="true", inlineable="false")
 
 
 @compiled(static=1)

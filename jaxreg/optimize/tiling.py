@@ -3,12 +3,10 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-import numpy as np
-
 from jaxreg.optimize.composed import diagonal_cost
 from jaxreg.optimize.loop import Program, Stretch, advance, advance_alone, advance_composed
 from jaxreg.optimize.problem import Problem, Stepping
-from jaxreg.optimize.solvers import GD, SCHEDULES
+from jaxreg.optimize.solvers import GD
 from jaxreg.optimize.step import Method
 from jaxreg.runtime.limits import MAX_UPDATES
 from jaxreg.runtime.placement import Placement
@@ -19,7 +17,6 @@ _CALL_WORK = 5e8
 _LEAST_STEP_WORK = 200
 _EXCHANGE_WORK = 2e6  # the wait for other devices' sums
 _WORTH_THREADS = 3e7
-_FUSED_PARAMETERS = 256  # with more, arithmetic outweighs the calls
 _CALL_VALUES = 1 << 22
 _CPU_TILE, _GPU_TILE = 1 << 15, 1 << 24
 
@@ -55,9 +52,7 @@ def plan_for(
     wide = -(-_evenly(runs, most) // unit) * unit
     tall = _evenly(groups, max(1, most // wide))
 
-    # Only code that is known to compile that way is fused, which leaves out users' functions.
-    known = not (problem.foreign or solver.foreign or problem.kinks) and method.schedule in SCHEDULES.values()
-    small = batch_size == 1 and size <= _FUSED_PARAMETERS and stepping.dtype is np.float64
+    takes_any_rate = not (problem.foreign or solver.foreign or problem.kinks)
     forgetful = not method.record and (batches is not None or (diagonal and not solver.searches))
     program = Program(
         method._replace(forgetful=forgetful),
@@ -65,7 +60,7 @@ def plan_for(
         composed=composed,
         lanes=problem.lanes and batches is None,
         unroll=8 if problem.lanes and not where.on_cpu and not solver.searches and batches is None else 1,
-        fused=one_cpu and known and small,
+        wide_rates=one_cpu and batch_size == 1 and takes_any_rate,
         updates=0
         if where.on_cpu or batches is None
         else min(batches.each_epoch, stepping.steps or MAX_UPDATES),

@@ -62,7 +62,9 @@ class Rows(NamedTuple):
 
     def named(self, model: Model) -> Model:
         """As if it had been fitted on the table."""
-        return replace(model, target=self.X.target, encoding=self.X.encoding, notes=(*self.notes, *model.notes))
+        return replace(
+            model, target=self.X.target, encoding=self.X.encoding, notes=(*self.notes, *model.notes)
+        )
 
 
 def _spooled(batches: Iterator[Batch]) -> Batch:
