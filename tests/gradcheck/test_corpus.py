@@ -32,7 +32,7 @@ SLIPS = {
 }
 
 
-def test_the_corpus_is_as_large_as_the_docs_promise():
+def test_the_corpus_is_broad():
     assert len(BUGS) >= 30
     assert len(CORRECT) >= 30
     assert SLIPS.keys() <= BUGS.keys()
