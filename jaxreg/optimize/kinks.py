@@ -98,6 +98,7 @@ def kinked_minimum(hessian: Hessian, gradient: np.ndarray, start: np.ndarray, ki
         """Frees the zeros that are pushed hardest: at most as many as are free already."""
         (smooth, slope), held = at(v, moved), kinked & (v == 0)
         push, noise = abs(slope) / roots, 1000 * eps * (initial + (abs(v - start) * roots).max())
+        noise += eps * (abs(v) @ roots)  # no step is finer than the rounding of v
         entering = held & (push > noise)
         if size > _FIRST_ENTRANTS:
             most = xp.minimum(xp.maximum(size - held.sum(), _FIRST_ENTRANTS), size)

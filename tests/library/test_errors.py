@@ -70,7 +70,7 @@ def test_a_bad_value_is_reported_with_its_place(rows, value, word, options):
             "steps": [0, -1, 2.5, "many", np.nan, [10], 10**12, True],
             "degree": [0, 1.5, "2", [], [1, 0], 101, [[1, 2]]],
             "l2": [-1, np.nan, "strong", []],
-            "scale": ["standard", True, ["zscore"]],
+            "scale": ["standard", True, ["zscore", "standard"]],
             "basis": ["legendre", 3],
             "loss": ["l1", 3, ["huber"], np.array(["huber", "squared"])],
             "solver": ["newtonian", 3, [], optax.adam(0.1), lambda alpha: alpha, ["gd", "direct"], [["gd"]]],
@@ -128,7 +128,7 @@ def test_options_that_make_no_sense(options, cause):
         ((40, 3), {"degree": range(1, 10**30)}, "runs.*limit"),
         ((40, 2000), {"alpha": np.ones(100_000)}, "coefficients.*limit"),
         ((40, 100), {"alpha": np.ones(5000), "record": True}, "recording.*limit"),
-        ((6000, 100), {"alpha": 0.1, "folds": "loo"}, "6,000 folds.*limit"),
+        ((6000, 100), {"alpha": 0.1, "folds": "loo"}, "a fold for each row.*limit"),
     ],
 )
 def test_a_request_too_large_is_refused_with_its_size(shape, options, cause):

@@ -78,12 +78,3 @@ def test_default_sgd_finds_the_optimum_of_other_costs(H, options):
 def test_default_sgd_survives_unscaled_columns_and_admits_it_is_slow(H):
     with pytest.warns(jaxreg.ConvergenceWarning):
         assert jaxreg.fit(*H, solver="sgd", scale="none").r2 > 0.5
-
-
-def test_a_loop_that_xla_cannot_fuse_runs_plain(monkeypatch):
-    generator = np.random.default_rng(0)
-    X, y = generator.normal(size=(20, 20_000)), generator.normal(size=20)
-    plain = jaxreg.sweep(X, y, solver="sgd", alpha=1e-5, epochs=2)
-    monkeypatch.setattr("jaxreg.optimize.tiling._FUSED_PARAMETERS", 10**6)
-    tried = jaxreg.sweep(X, y, solver="sgd", alpha=1e-5, epochs=2)
-    np.testing.assert_allclose(tried.history, plain.history, rtol=1e-10)

@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import jaxreg
-from jaxreg.optimize import homotopy
+from jaxreg.optimize import homotopy, kinks
 from tests.library.oracles import assert_close
 from tests.models.helpers import assert_optimal, rows, zscores
 
@@ -131,3 +131,13 @@ def test_a_summary_serves_the_lasso_and_runs_keep_their_order():
 def test_a_bad_option_is_named(options, said):
     with pytest.raises(jaxreg.InputError, match=said):
         jaxreg.fit(*DIABETES, **options)
+
+
+def test_the_search_ends_once_its_steps_are_lost_in_rounding(monkeypatch):
+    solves, solve_on = [], kinks.solve_on
+    monkeypatch.setattr(kinks, "solve_on", lambda *args: solves.append(1) or solve_on(*args))
+    hessian, start = np.array([[400.0, 30.0], [30.0, 700.0]]), np.array([5.3, -1.1])
+    sides = np.array([0.0, 0.25])
+    end = kinks.kinked_minimum(hessian, np.array([1e-5, 0.25001]), start, kinks.Kinks(sides, sides))
+    np.testing.assert_allclose(end - start, np.linalg.solve(hessian, [-1e-5, -1e-5]), rtol=1e-6)
+    assert len(solves) <= 2
