@@ -45,7 +45,7 @@ with Lab("scaling", HOUSES) as lab:
         plots.predictions(model, houses, ax=ax, feature=name)
     lab.picture("predictions", figure)
 
-    figure, axes = plots.panels(2, size=(5.5, 5))
+    figure, axes = plots.panels(2, size=(5.5, 6.4))
     for scale, ax in zip(("none", "zscore"), axes, strict=True):
         limit = jaxreg.diagnose(houses, scale=scale).alpha_max
         assert limit is not None
